@@ -1,0 +1,1 @@
+"""Checkpoints on disk: committing, checking, finding and restoring them."""

@@ -1,0 +1,141 @@
+"""Seals a checkpoint with checksums, and finds out later whether it is still whole."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator import files
+from estimator.checkpoints import layout, reader
+
+_CHUNK_BYTES = 8 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Health:
+    """What `examine` found."""
+
+    prefix: str
+    problem: str | None = None  # Names the damaged file.
+    weights_ok: bool = True
+    state: Mapping[str, Any] | None = None  # None if the checkpoint is not one of ours.
+
+
+def fingerprint(path: str) -> list[int]:
+    """Returns [size, CRC-32]."""
+    if files.is_local(path) and (stat := os.stat(path)).st_size > 2 * _CHUNK_BYTES:
+        return list(_cached_fingerprint(path, stat.st_ino, stat.st_size, stat.st_ctime_ns))
+    return list(_fingerprint(path))
+
+
+def _fingerprint(path: str, *_identity: int) -> tuple[int, int]:
+    size = crc = 0
+    with open(path, "rb") if files.is_local(path) else files.gfile.GFile(path, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+    return size, crc
+
+
+_cached_fingerprint = functools.lru_cache(maxsize=64)(_fingerprint)
+
+
+def seal(prefix: str) -> dict[str, Any]:
+    """Returns the part of the state file that describes the checkpoint's other files."""
+    directory, name = os.path.split(prefix)
+    members = layout.group_files(directory)[name]
+    return {
+        "tensors": len(reader.variable_shapes(prefix)),
+        "files": {
+            member.removeprefix(name): fingerprint(os.path.join(directory, member))
+            for member in members
+            if layout.holds_weights(member) or member.endswith(layout.INPUT_SUFFIX)
+        },
+    }
+
+
+def encode_state(state: Mapping[str, Any]) -> bytes:
+    content = json.loads(files.to_json(state))
+    content.pop("crc32", None)
+    return files.to_json({**content, "crc32": _checksum(content)})
+
+
+def _checksum(content: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
+def _read_state(path: str) -> dict[str, Any]:
+    data = files.read_bytes(path)
+    content = json.loads(data)
+    if not isinstance(content, dict) or content.pop("crc32", None) != _checksum(content):
+        raise ValueError("its checksum is wrong")
+    return files.parse_json(path, data)
+
+
+def examine(prefix: str) -> Health:
+    """Checks every byte that a resume would read."""
+    state_path = prefix + layout.STATE_SUFFIX
+    state, state_problem = None, None
+    try:
+        state = _read_state(state_path)
+    except tf.errors.NotFoundError:
+        pass
+    except ValueError:
+        state_problem = f"{state_path} is garbled"
+
+    changed = _changed_files(prefix, state["files"]) if state else {}
+    input_problem = changed.pop(layout.INPUT_SUFFIX, None)
+    if state is None or changed:
+        # Another program may have saved over ours, so TensorFlow's own checksums decide.
+        same_data = state is not None and not any(map(layout.is_data, changed))
+        unreadable = _unreadable(prefix, state["tensors"] if state and same_data else None)
+        if unreadable:
+            return Health(prefix, next(iter(changed.values()), unreadable), weights_ok=False)
+        if not same_data:
+            return Health(prefix, state_problem)
+    return Health(prefix, input_problem) if input_problem else Health(prefix, state=state)
+
+
+def _changed_files(prefix: str, sealed: Mapping[str, list[int]]) -> dict[str, str]:
+    changed = {}
+    for suffix, (size, crc) in sealed.items():
+        path = prefix + suffix
+        try:
+            found_size, found_crc = fingerprint(path)
+        except (FileNotFoundError, tf.errors.NotFoundError):
+            changed[suffix] = f"{path} is missing"
+            continue
+        if found_size != size:
+            changed[suffix] = f"{path} has {found_size:,} bytes, not the {size:,} that were saved"
+        elif found_crc != crc:
+            changed[suffix] = f"{path} fails its checksum"
+    return changed
+
+
+def _unreadable(prefix: str, expected_tensors: int | None) -> str | None:
+    """Reads every tensor, and returns what went wrong."""
+    suspect = f"{prefix}.index"
+    if not files.gfile.exists(suspect):
+        return f"{suspect} is missing"
+    try:
+        with reader.open_checkpoint(prefix) as opened:
+            dtypes = opened.get_variable_to_dtype_map()
+            if expected_tensors not in (None, len(dtypes)):
+                return f"{suspect} has lost entries"
+            directory, name = os.path.split(prefix)
+            shards = [m for m in layout.group_files(directory).get(name, ()) if layout.is_data(m)]
+            suspect = os.path.join(directory, shards[0]) if len(shards) == 1 else f"{prefix}.data-*"
+            for key, dtype in dtypes.items():
+                if dtype != tf.variant:  # Python cannot hold these.
+                    opened.get_tensor(key)
+    except (tf.errors.PermissionDeniedError, tf.errors.UnavailableError):
+        raise  # The file may be fine, so it must not be set aside.
+    except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+        return f"{suspect} cannot be read ({files.describe(error)})"
+    return None

@@ -1,0 +1,97 @@
+"""Fills a new session's variables: from a checkpoint if there is one, else from initializers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints import mismatch, reader
+
+_OPTIONAL = ("estimator_optional_variables",)
+
+
+def mark_optional(variable: tf.Variable) -> None:
+    """Lets a checkpoint lack `variable`, which then starts from its initial value."""
+    v1.add_to_collection(_OPTIONAL, variable)
+
+
+class RestoringScaffold:
+    """Stands in for the user's Scaffold, so that we restore and TensorFlow's search does not.
+
+    `checkpoint` is asked for each new session. `saver_options` shape the default Saver.
+    """
+
+    init_op = None
+    init_feed_dict = None
+
+    def __init__(
+        self,
+        scaffold: v1.train.Scaffold,
+        checkpoint: Callable[[], str | None],
+        **saver_options: Any,
+    ) -> None:
+        self._scaffold = scaffold
+        self._checkpoint = checkpoint
+        self._fallback_saver: v1.train.Saver | None = None
+        self._saver: Any = None
+        self._default_saver = None
+        if scaffold.saver is None and not v1.get_collection(v1.GraphKeys.SAVERS):
+            self._default_saver = v1.train.Saver(
+                sharded=True,
+                allow_empty=True,
+                defer_build=True,
+                save_relative_paths=True,
+                **saver_options,
+            )
+            v1.add_to_collection(v1.GraphKeys.SAVERS, self._default_saver)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._scaffold, name)
+
+    def finalize(self) -> None:
+        if self._saver is None:
+            self.build_savers()
+        self._scaffold.finalize()
+
+    def build_savers(self) -> v1.train.Saver:
+        """Adds the ops that `restore` needs. Call it once every variable exists."""
+        self._optional = v1.get_collection(_OPTIONAL)
+        if self._optional and self._default_saver is not None:
+            optional = set(map(id, self._optional))
+            everything = v1.global_variables() + v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
+            required = [saved for saved in everything if id(saved) not in optional]
+            self._fallback_saver = v1.train.Saver(required, sharded=True, name="restore_required")
+        self._saver = self._scaffold.saver or v1.get_collection(v1.GraphKeys.SAVERS)[0]
+        if isinstance(self._saver, v1.train.Saver):
+            self._saver.build()
+        return self._saver
+
+    def init_fn(self, session: v1.Session) -> None:
+        prefix = self._checkpoint()
+        if prefix is not None:
+            self.restore(session, prefix)
+            return
+        session.run(self._scaffold.init_op, self._scaffold.init_feed_dict)
+        if self._scaffold.init_fn:
+            self._scaffold.init_fn(session)
+
+    def restore(self, session: v1.Session, prefix: str) -> None:
+        saver = self._scaffold.saver or self._saver
+        if self._optional:
+            session.run([variable.initializer for variable in self._optional])
+            saved = reader.variable_shapes(prefix)
+            present = [variable for variable in self._optional if variable.op.name in saved]
+            if self._fallback_saver is not None and len(present) < len(self._optional):
+                saver = self._fallback_saver
+                for variable in present:
+                    value = reader.variable_value(prefix, variable.op.name)
+                    session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+        mismatch.check(prefix, mismatch.wanted_by(saver, session.graph))
+        if initializers := session.graph.get_collection("saved_model_initializers"):
+            session.run(initializers)  # The tables of a model that tf.saved_model.load brought in.
+        with files.glob_safe(prefix) as readable:
+            saver.restore(session, readable)

@@ -1,0 +1,222 @@
+"""RunConfig: where a run is kept, how often it saves and logs, and where it runs."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import arguments, cluster, files
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+_UNSET: Any = _Unset()
+_SAVE_FIELDS = ("save_checkpoints_steps", "save_checkpoints_secs")
+
+
+def _at_least_zero(value: Any) -> bool:
+    return arguments.is_number(value) and value >= 0
+
+
+def _above_zero(value: Any) -> bool:
+    return arguments.is_number(value) and value > 0
+
+
+# Each field that has a rule, what it must be, and the test of that. None passes every test.
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "model_dir": ("a path that is not empty", bool),
+    "tf_random_seed": ("an integer", lambda value: isinstance(value, numbers.Integral)),
+    "save_summary_steps": ("0 or more", _at_least_zero),
+    "save_checkpoints_steps": ("0 or more", _at_least_zero),
+    "save_checkpoints_secs": ("0 or more", _at_least_zero),
+    "session_config": ("a tf.compat.v1.ConfigProto", lambda v: isinstance(v, v1.ConfigProto)),
+    "keep_checkpoint_max": ("0 or more", _at_least_zero),
+    "keep_checkpoint_every_n_hours": ("above 0", _above_zero),
+    "log_step_count_steps": ("above 0", _above_zero),
+    "device_fn": (
+        "a function of one argument named op",
+        lambda value: callable(value) and arguments.declared(value) == ("op",),
+    ),
+    "protocol": ('"grpc" or "grpc+verbs"', lambda value: value in ("grpc", "grpc+verbs")),
+    "experimental_max_worker_delay_secs": ("0 or more", _at_least_zero),
+    "session_creation_timeout_secs": ("above 0", _above_zero),
+}
+_RESUME_INPUT = ("interrupted", "always", "never")
+
+
+def _setting(name: str) -> Any:
+    return property(lambda config: getattr(config, "_" + name))
+
+
+class RunConfig:
+    """An Estimator's settings. It does not change; `replace` returns a changed copy.
+
+    docs/configuration.md describes each field. The cluster comes from TF_CONFIG.
+    """
+
+    _model_dir: str | None
+    _session_config: v1.ConfigProto | None
+
+    def __init__(
+        self,
+        model_dir: Any = None,
+        tf_random_seed: int | None = None,
+        save_summary_steps: int | None = 100,
+        save_checkpoints_steps: int | None = _UNSET,
+        save_checkpoints_secs: float | None = _UNSET,
+        session_config: v1.ConfigProto | None = None,
+        keep_checkpoint_max: int | None = 5,
+        keep_checkpoint_every_n_hours: float | None = 10000,
+        log_step_count_steps: int | None = 100,
+        train_distribute: Any = None,
+        device_fn: Callable[[tf.Operation], str] | None = None,
+        protocol: str | None = None,
+        eval_distribute: Any = None,
+        experimental_distribute: Any = None,
+        experimental_max_worker_delay_secs: float | None = None,
+        session_creation_timeout_secs: float = 7200,
+        checkpoint_save_graph_def: bool = True,
+        *,
+        resume_input: str = "interrupted",
+    ) -> None:
+        settings = {name: value for name, value in locals().items() if name in _FIELDS}
+        if save_checkpoints_steps is _UNSET and save_checkpoints_secs is _UNSET:
+            settings["save_checkpoints_secs"] = 600
+        settings.update({name: None for name in _SAVE_FIELDS if settings[name] is _UNSET})
+
+        tf_config = cluster.read_tf_config()
+        self._task = cluster.parse_task(tf_config)
+        self._service = tf_config.get("service")
+        if not isinstance(self._service, dict | None):
+            raise TypeError(f"TF_CONFIG: service must be a JSON object; got {self._service!r}.")
+        if (shared_dir := tf_config.get("model_dir")) is not None:
+            if model_dir is not None and files.as_path("model_dir", model_dir) != shared_dir:
+                raise ValueError(
+                    f"model_dir is {model_dir!r} in RunConfig and {shared_dir!r} in TF_CONFIG. "
+                    "Set it in one place, or to the same value."
+                )
+            settings["model_dir"] = shared_dir
+        self._update(settings)
+
+    def replace(self, **kwargs: Any) -> RunConfig:
+        """Returns a copy with these fields changed. One save interval replaces the other."""
+        for name in kwargs:
+            if name not in _FIELDS:
+                raise ValueError(
+                    f"RunConfig.replace cannot set {name!r}. It can set: {', '.join(_FIELDS)}."
+                )
+        if any(kwargs.get(name) is not None for name in _SAVE_FIELDS):
+            kwargs = {**dict.fromkeys(_SAVE_FIELDS), **kwargs}
+        changed = copy.deepcopy(self)
+        changed._update(kwargs)  # noqa: SLF001
+        return changed
+
+    def _update(self, settings: dict[str, Any]) -> None:
+        if settings.get("model_dir") is not None:
+            settings["model_dir"] = files.as_path("model_dir", settings["model_dir"])
+        for name, value in settings.items():
+            if value is not None and name in _RULES and not _RULES[name][1](value):
+                raise ValueError(f"RunConfig: {name} must be {_RULES[name][0]}; got {value!r}.")
+            setattr(self, "_" + name, value)
+        if self.resume_input not in _RESUME_INPUT:
+            raise ValueError(
+                f"RunConfig: resume_input must be in {_RESUME_INPUT}; got {self.resume_input!r}."
+            )
+        if self.save_checkpoints_steps is not None and self.save_checkpoints_secs is not None:
+            raise ValueError(
+                f"RunConfig: save_checkpoints_steps={self.save_checkpoints_steps!r} and "
+                f"save_checkpoints_secs={self.save_checkpoints_secs!r} are both set. Give only one."
+            )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> RunConfig:
+        duplicate = copy.copy(self)
+        shared = ("_train_distribute", "_eval_distribute", "_device_fn")
+        for name, value in vars(self).items():
+            if name not in shared:
+                setattr(duplicate, name, copy.deepcopy(value, memo))
+        return duplicate
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={getattr(self, '_' + name)!r}" for name in _FIELDS)
+        return f"{type(self).__name__}({shown})"
+
+    model_dir = _setting("model_dir")
+    tf_random_seed = _setting("tf_random_seed")
+    save_summary_steps = _setting("save_summary_steps")
+    save_checkpoints_steps = _setting("save_checkpoints_steps")
+    save_checkpoints_secs = _setting("save_checkpoints_secs")
+    session_config = _setting("session_config")
+    keep_checkpoint_max = _setting("keep_checkpoint_max")
+    keep_checkpoint_every_n_hours = _setting("keep_checkpoint_every_n_hours")
+    log_step_count_steps = _setting("log_step_count_steps")
+    train_distribute = _setting("train_distribute")
+    device_fn = _setting("device_fn")
+    protocol = _setting("protocol")
+    eval_distribute = _setting("eval_distribute")
+    experimental_max_worker_delay_secs = _setting("experimental_max_worker_delay_secs")
+    session_creation_timeout_secs = _setting("session_creation_timeout_secs")
+    checkpoint_save_graph_def = _setting("checkpoint_save_graph_def")
+    resume_input = _setting("resume_input")
+    service = _setting("service")
+
+    @property
+    def cluster_spec(self) -> tf.train.ClusterSpec:
+        jobs = {} if self.task_type == cluster.EVALUATOR else self._task.jobs
+        return tf.train.ClusterSpec({job: list(addresses) for job, addresses in jobs.items()})
+
+    @property
+    def task_type(self) -> str:
+        return self._task.type
+
+    @property
+    def task_id(self) -> int:
+        return self._task.index
+
+    @property
+    def is_chief(self) -> bool:
+        return self._task.is_chief
+
+    @property
+    def global_id_in_cluster(self) -> int | None:
+        return None if self.task_type == cluster.EVALUATOR else self._task.rank
+
+    @property
+    def num_ps_replicas(self) -> int:
+        return 0 if self.task_type == cluster.EVALUATOR else self._task.count(cluster.PS)
+
+    @property
+    def num_worker_replicas(self) -> int:
+        if self.task_type == cluster.EVALUATOR:
+            return 0
+        return self._task.count(cluster.CHIEF, cluster.MASTER, cluster.WORKER) or 1
+
+    @property
+    def master(self) -> str:
+        """The session target for training; empty when there is only this process."""
+        if self.num_worker_replicas + self.num_ps_replicas <= 1:
+            return ""
+        return "grpc://" + self._task.jobs[self.task_type][self.task_id]
+
+    @property
+    def evaluation_master(self) -> str:
+        return ""
+
+
+_FIELDS = tuple(inspect.signature(RunConfig).parameters)
+
+
+def default_session_config() -> v1.ConfigProto:
+    """Soft placement, and one pass of the graph optimizer, as tf.estimator had."""
+    config = v1.ConfigProto(allow_soft_placement=True)
+    rewrites = config.graph_options.rewrite_options
+    rewrites.meta_optimizer_iterations = rewrites.ONE
+    return config

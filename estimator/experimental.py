@@ -1,0 +1,19 @@
+"""The names that tf.estimator kept under `experimental`. Here they are as stable as the rest."""
+
+from estimator.export.receivers import build_raw_supervised_input_receiver_fn
+from estimator.runner.early_stopping import (
+    make_early_stopping_hook,
+    stop_if_higher_hook,
+    stop_if_lower_hook,
+    stop_if_no_decrease_hook,
+    stop_if_no_increase_hook,
+)
+
+__all__ = [
+    "build_raw_supervised_input_receiver_fn",
+    "make_early_stopping_hook",
+    "stop_if_higher_hook",
+    "stop_if_lower_hook",
+    "stop_if_no_decrease_hook",
+    "stop_if_no_increase_hook",
+]

@@ -1,0 +1,131 @@
+"""Runs the assignments that Keras 3 makes in a plain graph, in the order they were written.
+
+Keras relies on tf.function for both. Without it, nothing depends on an optimizer's update, a
+batch norm's statistics or a dropout's seed, so they silently never run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator.graphs.keras_variables import KerasVariables, keras_folder
+from estimator.spec import EstimatorSpec, ModeKeys
+from hooks import console, graph_walk, tf_private
+
+
+def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[tf.Operation]:
+    """Returns the updates that must run with each step in `mode`."""
+    if not variables.all:
+        return []
+    graph = v1.get_default_graph()
+    outputs = (
+        [spec.train_op, spec.loss] if mode == ModeKeys.TRAIN else [spec.loss, spec.predictions]
+    )
+    roots = [r for r in tf.nest.flatten(outputs, expand_composites=True) if r is not None]
+    wired = graph_walk.ancestors(root for root in roots if hasattr(root, "graph"))
+    # Outside training only metrics and seeds move, even if model_fn builds its optimizer anyway.
+    moving = set(variables.all) if mode == ModeKeys.TRAIN else set(variables.seeds)
+    if mode == ModeKeys.EVAL:
+        moving |= variables.metrics
+
+    updates: list[tf.Operation] = []
+    updated: set[tf.Operation] = set()
+    for op in graph.get_operations():
+        written = {v for v in graph_walk.variables_written(op) if v in variables.all}
+        if not written or op in wired or any(op is variables.all[v].initializer for v in written):
+            continue
+        functions = _keras_functions(op)
+        if (
+            functions
+            and not written & (updated | variables.metrics)
+            and _loads_value(op, functions)
+        ):
+            tf_private.set_initializer(variables.all[written.pop()], op)
+        elif written <= moving and (functions or _is_forgotten_call(op, spec)):
+            if tf_private.in_v1_control_flow(op):
+                raise ValueError(
+                    f"Keras updates {written.pop().name} inside a TF1 cond or while_loop, where we "
+                    "cannot run it. Call tf.compat.v1.enable_control_flow_v2() first."
+                )
+            updates.append(op)
+            updated |= written
+
+    needed = wired | graph_walk.ancestors(updates)
+    if mode == ModeKeys.TRAIN:  # So that a summary of a metric includes this step's batch.
+        needed |= {op for v in variables.metrics for op in v.outputs[0].consumers() if _is_read(op)}
+    if updates:
+        _keep_program_order(op for op in graph.get_operations() if op in needed)
+    return updates
+
+
+def _keras_functions(op: tf.Operation) -> set[str]:
+    """Returns the names of the Keras functions through which model_fn made `op`."""
+    folder, names = keras_folder(), set()
+    for frame in reversed(list(op.traceback)):
+        if frame.name == "run_model_fn":
+            break
+        if frame.filename.startswith(folder):
+            names.add(frame.name)
+    return names
+
+
+def _loads_value(op: tf.Operation, functions: Collection[str]) -> bool:
+    """Says whether `op` is like set_weights, which gives a starting value and is no step."""
+    if op.type != "AssignVariableOp" or any(name.startswith("reset_state") for name in functions):
+        return False
+    return not any(
+        source.type.startswith("Placeholder")
+        or (source.op_def.is_stateful and not source.type.startswith(("Random", "Truncated")))
+        for source in graph_walk.ancestors([op.inputs[1]])
+    )
+
+
+def _is_forgotten_call(op: tf.Operation, spec: EstimatorSpec) -> bool:
+    """Says whether `op` is the user's tf.function or tf.cond, which nothing else will run."""
+    if op.type not in graph_walk.CALLS:
+        return False
+    graph = op.graph
+    collected = [
+        item for key in graph.get_all_collection_keys() for item in graph.get_collection(key)
+    ]
+    if op in graph_walk.ancestors(item for item in collected if _is_graph_element(item)):
+        return False
+    if spec.training_hooks or spec.training_chief_hooks:
+        console.warn(
+            f"{op.name} changes Keras variables, but train_op does not depend on it, so we take it "
+            "that one of your hooks runs it. If none does, tf.group its result into train_op."
+        )
+        return False
+    return True
+
+
+def _is_graph_element(item: Any) -> bool:
+    return isinstance(item, tf.Operation) or tf.is_symbolic_tensor(item)
+
+
+def _is_read(op: tf.Operation) -> bool:
+    return op.type == "ReadVariableOp"
+
+
+def _keep_program_order(ops: Iterable[tf.Operation]) -> None:
+    """Makes each use of a variable wait for the write before it, and a write for earlier reads."""
+    since_write: dict[tf.Operation, list[tf.Operation]] = {}
+    last_write: dict[tf.Operation, tf.Operation] = {}
+    for op in ops:
+        if tf_private.in_v1_control_flow(op):
+            continue
+        written = graph_walk.variables_written(op)
+        for variable in graph_walk.variables_used(op):
+            if variable.type != "VarHandleOp":
+                continue
+            if variable in last_write:
+                tf_private.run_after(op, [last_write[variable]])
+            if variable in written:
+                tf_private.run_after(op, since_write.pop(variable, []))
+                last_write[variable] = op
+            else:
+                since_write.setdefault(variable, []).append(op)

@@ -1,0 +1,1 @@
+"""The one training loop, which every front end drives."""

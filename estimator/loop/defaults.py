@@ -1,0 +1,55 @@
+"""The hooks that a run gets without asking, less those that the user's own hooks replace."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from tensorflow.compat import v1
+
+import hooks
+from estimator.config import RunConfig
+from hooks import tf_private
+from hooks.stall import StallHook
+from hooks.summary import every_summary_steps
+from hooks.triggers import FirstStep
+
+
+def default_hooks(
+    config: RunConfig, model_dir: str, given: Sequence[v1.train.SessionRunHook], params: Any
+) -> list[hooks.Hook]:
+    """Returns the hooks to add to `given`."""
+
+    def lacks(*kinds: type) -> bool:
+        return not any(isinstance(hook, kinds) for hook in given)
+
+    added: list[hooks.Hook] = [StallHook()]
+    if lacks(hooks.NanHook):
+        added.append(hooks.NanHook())
+
+    if log_steps := int(config.log_step_count_steps or 0):
+        if lacks(hooks.ProgressHook):
+            added.append(hooks.ProgressHook(steps=log_steps))
+        has_bar = any(isinstance(h, hooks.ProgressHook) and h.draws_bar for h in [*given, *added])
+        if lacks(hooks.LoggingHook) and not has_bar:
+            added.append(hooks.LoggingHook(hooks.Every(steps=log_steps) | FirstStep()))
+
+    # A SummarySaverHook that writes elsewhere leaves model_dir without curves, so it replaces none.
+    writes_summaries_here = any(
+        isinstance(hook, v1.train.SummarySaverHook)
+        and os.path.normpath(tf_private.summary_hook_directory(hook)) == os.path.normpath(model_dir)
+        for hook in given
+    )
+    if config.save_summary_steps and lacks(hooks.SummaryHook) and not writes_summaries_here:
+        trigger = every_summary_steps(int(config.save_summary_steps))
+        added.append(hooks.SummaryHook(trigger, params=params))
+
+    if lacks(hooks.CheckpointHook, v1.train.CheckpointSaverHook):
+        if config.save_checkpoints_steps:
+            added.append(
+                hooks.CheckpointHook(hooks.Every(steps=int(config.save_checkpoints_steps)))
+            )
+        elif config.save_checkpoints_secs:
+            added.append(hooks.CheckpointHook(hooks.Every(seconds=config.save_checkpoints_secs)))
+    return added

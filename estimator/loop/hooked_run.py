@@ -1,0 +1,139 @@
+"""Runs one step with every SessionRunHook's `before_run` and `after_run` around it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator.loop.prebuilt import PrebuiltRun
+
+
+_FILE_OPS = ("SaveV2", "RestoreV2", "MergeV2Checkpoints")
+_FILE_FAULTS = ("File too large", "Read less bytes", "Read fewer bytes")
+
+
+class EndOfInput(Exception):
+    """The step did not run, because the input has no more data."""
+
+
+def sees_every_step(hook: v1.train.SessionRunHook) -> bool:
+    return any(
+        getattr(getattr(hook, name), "__func__", None) is not getattr(v1.train.SessionRunHook, name)
+        for name in ("before_run", "after_run")
+    )
+
+
+def ends_input(error: BaseException) -> bool:
+    """Tells the end of input from a failed read or write, which has the same error type."""
+    if isinstance(error, StopIteration):
+        return True
+    if not isinstance(error, tf.errors.OutOfRangeError):
+        return False
+    in_file_op = getattr(error.op, "type", None) in _FILE_OPS
+    return not in_file_op and not any(fault in str(error.message) for fault in _FILE_FAULTS)
+
+
+class HookedRun:
+    """One step in two halves, `run` and `notify`, so that the caller can check it in between.
+
+    While no hook asks for anything, the step is one prebuilt call.
+    """
+
+    def __init__(
+        self,
+        session: v1.Session,
+        hooks: Sequence[v1.train.SessionRunHook],
+        fetches: Sequence[tf.Tensor],
+        *,
+        targets: Sequence[tf.Operation] = (),
+        feeds: Sequence[tf.Tensor] = (),
+        shown_fetches: Any = None,
+    ) -> None:
+        self._session = session
+        self._hooks = [hook for hook in hooks if sees_every_step(hook)]
+        self.has_hooks = bool(self._hooks)
+        self._fetches, self._targets, self._feeds = list(fetches), list(targets), list(feeds)
+        self._prebuilt = PrebuiltRun(session, fetches, targets=targets, feeds=feeds)
+        self._original_args = v1.train.SessionRunArgs(shown_fetches)
+        self._context = v1.train.SessionRunContext(self._original_args, session)
+        self._options = self._no_options = v1.RunOptions()
+        self._metadata = self._no_metadata = v1.RunMetadata()
+        self.results: dict[Any, Any] = {}  # Of the latest step, under the keys of its requests.
+        self.feeds: dict[Any, Any] = {}
+
+    @property
+    def stop_requested(self) -> bool:
+        return self._context.stop_requested
+
+    def run(
+        self, *values: Any, requests: Mapping[Any, v1.train.SessionRunArgs] | None = None
+    ) -> list[Any]:
+        """Returns the values of `fetches`. Raises EndOfInput."""
+        try:
+            if self._hooks:
+                requests = dict(requests or {})
+                for hook in self._hooks:
+                    asked = hook.before_run(self._context)
+                    if asked is not None:
+                        requests[id(hook)] = asked
+            if requests:
+                return self._run_with(requests, values)
+            if self.results:
+                self.results, self.feeds = {}, {}
+                self._options, self._metadata = self._no_options, self._no_metadata
+            return self._prebuilt(*values)
+        except (tf.errors.OutOfRangeError, StopIteration) as error:
+            if ends_input(error):
+                raise EndOfInput from None
+            raise
+
+    def _run_with(
+        self, requests: Mapping[Any, v1.train.SessionRunArgs], values: Sequence[Any]
+    ) -> list[Any]:
+        self.feeds = dict(zip(self._feeds, values, strict=True))
+        self._options, self._metadata = v1.RunOptions(), v1.RunMetadata()
+        for request in requests.values():
+            if twice := [key for key in request.feed_dict or () if key in self.feeds]:
+                raise RuntimeError(f"Two hooks feed {twice} in the same step. Let only one do so.")
+            self.feeds.update(request.feed_dict or {})
+            if request.options is not None:
+                _merge_options(self._options, request.options)
+        self.results = dict.fromkeys(requests)
+        wanted = {
+            key: asked.fetches for key, asked in requests.items() if asked.fetches is not None
+        }
+        own, _, extra = self._session.run(
+            [self._fetches, self._targets, list(wanted.values())],
+            self.feeds,
+            options=self._options,
+            run_metadata=self._metadata,
+        )
+        self.results.update(zip(wanted, extra, strict=True))
+        return own
+
+    def notify(self) -> None:
+        """Calls `after_run`. Raises EndOfInput if a hook's own run reaches the end."""
+        for hook in self._hooks:
+            results = self.results.get(id(hook))
+            try:
+                hook.after_run(
+                    self._context, v1.train.SessionRunValues(results, self._options, self._metadata)
+                )
+            except (tf.errors.OutOfRangeError, StopIteration) as error:
+                if ends_input(error):
+                    raise EndOfInput from None
+                raise
+
+
+def _merge_options(merged: v1.RunOptions, wanted: v1.RunOptions) -> None:
+    """Gives each hook at least the tracing and the time that it asked for."""
+    strongest = {
+        field: max(getattr(merged, field), getattr(wanted, field))
+        for field in ("trace_level", "timeout_in_ms", "inter_op_thread_pool")
+    }
+    merged.MergeFrom(wanted)
+    for field, value in strongest.items():
+        setattr(merged, field, value)

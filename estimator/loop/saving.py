@@ -1,0 +1,139 @@
+"""Joins a live session to the checkpoint store: what a save holds, and what a resume takes back."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints import layout, run_record
+from estimator.checkpoints.restore import RestoringScaffold
+from estimator.checkpoints.store import CheckpointStore, Retention, RunState
+from estimator.config import RunConfig
+from estimator.loop import graph_files
+from estimator.loop.input_position import InputPosition
+from hooks import console
+from hooks.protocol import StepGraph
+
+
+def open_store(directory: str, config: RunConfig) -> CheckpointStore:
+    """Returns the repaired store of a directory whose lock the caller holds."""
+    record = run_record.read(directory)
+    store = CheckpointStore(directory)
+    store.open(keep=config.keep_checkpoint_max or 0)
+    if store.latest is None and record and record.get("step"):
+        console.warn(
+            f"An earlier run in {directory} reached step {record['step']:,}, but it has no "
+            "checkpoint. Training starts from step 0."
+        )
+    return store
+
+
+class Saving:
+    """Adds its ops to the default graph."""
+
+    def __init__(
+        self,
+        store: CheckpointStore,
+        config: RunConfig,
+        step_graph: StepGraph,
+        scaffold: v1.train.Scaffold,
+        *,
+        saves: bool,
+        warn_once: Callable[[str], None],
+    ) -> None:
+        self._store, self._config, self._saves = store, config, saves
+        self.scaffold = RestoringScaffold(
+            scaffold,
+            lambda: self.latest,
+            max_to_keep=config.keep_checkpoint_max,
+            keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 1e9,
+        )
+        self._position = None
+        if config.resume_input != "never" and (saves or self.state.get("input")):
+            self._position = InputPosition(step_graph.inputs.values(), warn=warn_once)
+        self._graph_def: v1.GraphDef | None = None
+
+    @property
+    def latest(self) -> str | None:
+        return self._store.latest.prefix if self._store.latest else None
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """What was saved beside the latest weights; empty if another program saved them."""
+        return (self._store.latest.state if self._store.latest else None) or {}
+
+    def attach(self, session: v1.Session) -> None:
+        """Takes a new session, before any hook has used it."""
+        self._session = session
+        first = self._graph_def is None
+        if first:
+            self._graph_def = session.graph.as_graph_def(add_shapes=True)
+        if self._position is not None:
+            self._position.attach(session)
+            if first:
+                self._position.examine(self._graph_def)
+        if first:
+            graph_files.drop_datasets(self._graph_def, session.graph)
+            # A user's own CheckpointSaverHook prunes by what its Saver remembers.
+            listed = layout.read_listing(self._store.directory)[0].names
+            inside = [os.path.join(self._store.directory, n) for n in listed if layout.is_inside(n)]
+            if not self._saves:
+                self.scaffold.saver.recover_last_checkpoints(inside)
+
+    @functools.cached_property
+    def graph_def(self) -> v1.GraphDef:
+        return graph_files.without_large_values(self._graph_def)
+
+    @functools.cached_property
+    def _meta_graph(self) -> bytes:
+        with console.quiet_tensorflow(), self._session.graph.as_default():
+            return graph_files.meta_graph(self._graph_def, self.scaffold.saver)
+
+    def write_graph(self) -> None:
+        if not (self._saves and self._config.checkpoint_save_graph_def):
+            return
+        path = os.path.join(self._store.directory, "graph.pbtxt")
+        try:
+            files.replace_bytes(path, graph_files.as_text(self.graph_def))
+        except files.DISK_ERRORS as error:
+            raise OSError(
+                f"Could not write {path}: {files.describe(error)}. If the disk is full or limits "
+                "file size, fix that and run again; the checkpoints are untouched."
+            ) from error
+
+    def resume_input(self) -> bool:
+        """Puts the input back where the latest checkpoint left it, if that is called for."""
+        position = self.state.get("input")
+        wanted = not self.state.get("finished") or self._config.resume_input == "always"
+        if not (position and wanted and self._position is not None):
+            return False
+        has_bytes = layout.INPUT_SUFFIX in self.state["files"]
+        data = files.read_bytes(f"{self.latest}{layout.INPUT_SUFFIX}") if has_bytes else b""
+        return self._position.restore(position, data)
+
+    def save(self, content: Mapping[str, Any], *, new_weights: bool, keep_position: bool) -> str:
+        """Commits a checkpoint, or only a new state if the latest one has these weights."""
+        position, data = self._position.save() if self._position and keep_position else (None, b"")
+        state = RunState({**content, "input": position}, data)
+        if self.latest is not None and not new_weights:
+            if any(self.state.get(key) != value for key, value in state.content.items()):
+                self._store.amend(state)
+            return self.latest
+        saver = self.scaffold.saver
+
+        def write_weights(base: str) -> str:
+            with console.quiet_tensorflow():
+                prefix = saver.save(
+                    self._session, base, content["step"], write_meta_graph=False, write_state=False
+                )
+            if self._config.checkpoint_save_graph_def:
+                files.write_bytes(prefix + ".meta", self._meta_graph)
+            return prefix
+
+        keep = Retention(saver.saver_def.max_to_keep, saver.saver_def.keep_checkpoint_every_n_hours)
+        return self._store.save(content["step"], write_weights, state, keep)

@@ -1,0 +1,88 @@
+"""The one MonitoredTrainingSession, with TensorFlow's default hooks and endless retries off."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints.restore import RestoringScaffold
+from estimator.config import RunConfig
+from hooks import console
+
+_MOST_RETRIES = 5
+
+
+class Capture(v1.train.SessionRunHook):
+    """Gets hold of the raw session inside a monitored one."""
+
+    def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
+        self.session, self.coordinator = session, coord
+
+
+class TrainingSession:
+    """Calls `on_session(session, coordinator)` for the first session and for each replacement.
+
+    The caller runs steps and hooks on that raw session itself: MonitoredTrainingSession would run
+    chief-only hooks before the guards, and take a failed save for the end of input.
+    """
+
+    def __init__(
+        self,
+        scaffold: RestoringScaffold,
+        config: RunConfig,
+        on_session: Callable[[v1.Session, tf.train.Coordinator], None],
+    ) -> None:
+        self._scaffold, self._config, self._on_session = scaffold, config, on_session
+        self._capture = Capture()
+        self._retries, self._furthest_step = 0, -1
+
+    def __enter__(self) -> TrainingSession:
+        with console.quiet_tensorflow():
+            self._monitored = v1.train.MonitoredTrainingSession(
+                master=self._config.master,
+                is_chief=self._config.is_chief,
+                scaffold=self._scaffold,
+                hooks=[self._capture],
+                save_checkpoint_secs=None,
+                save_checkpoint_steps=None,
+                save_summaries_steps=None,
+                save_summaries_secs=None,
+                log_step_count_steps=None,
+                config=self._config.session_config,
+                max_wait_secs=self._config.session_creation_timeout_secs,
+            )
+        with contextlib.ExitStack() as stack:
+            stack.push(self)
+            self._on_session(self._capture.session, self._capture.coordinator)
+            stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._monitored.close()
+
+    def threads_ended(self) -> bool:
+        """Says whether a queue runner or a hook's thread has stopped the run."""
+        return self._capture.coordinator.should_stop()
+
+    def replace(self, error: tf.errors.OpError, step: int) -> None:
+        """Opens a new session after Aborted or Unavailable; raises if that keeps happening."""
+        self._retries = 1 if step > self._furthest_step else self._retries + 1
+        self._furthest_step = max(step, self._furthest_step)
+        if self._retries > _MOST_RETRIES:
+            error.add_note(f"It happened {self._retries} times without getting past step {step:,}.")
+            raise error
+        console.warn(f"Step {step + 1:,} failed ({files.describe(error)}); starting a new session.")
+        pending = [error]
+
+        def fail_once(step_context: Any) -> None:
+            if pending:  # This is how MonitoredTrainingSession is told to make a new session.
+                raise pending.pop()
+
+        with console.quiet_tensorflow():
+            self._monitored.run_step_fn(fail_once)
+        self._on_session(self._capture.session, self._capture.coordinator)

@@ -1,0 +1,312 @@
+"""The Estimator class: checks arguments, and calls the user's functions for its neighbours."""
+
+from __future__ import annotations
+
+import copy
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import arguments, files
+from estimator.checkpoints import finder, mismatch, reader, warm_start
+from estimator.config import RunConfig, default_session_config
+from estimator.graphs import batches, model
+from estimator.runner import evaluation, exporting, prediction, training
+from estimator.runner.predictor import Predictor
+from estimator.runner.program import Program
+from estimator.spec import EstimatorSpec, ModeKeys
+from hooks import console
+from hooks.protocol import checked_hooks
+
+InputFn = Callable[..., Any]
+Hooks = Sequence[v1.train.SessionRunHook] | None
+
+_INPUT_FN_ARGUMENTS = ("mode", "params", "config", "input_context")
+
+
+class Estimator:
+    """Trains, evaluates, predicts with and exports the model that `model_fn` builds.
+
+    `model_fn` takes `features`, and any of `labels`, `mode`, `params` and `config`, and returns an
+    EstimatorSpec. Each call builds a new graph and restores the newest checkpoint in `model_dir`.
+    """
+
+    def __init__(
+        self,
+        model_fn: Callable[..., EstimatorSpec],
+        model_dir: Any = None,
+        config: RunConfig | None = None,
+        params: Any = None,
+        warm_start_from: Any = None,
+    ) -> None:
+        model.check_model_fn(model_fn, params)
+        self._warm_start_settings = warm_start.as_settings(warm_start_from)
+        self._model_fn = model_fn
+        self._params: Any = copy.deepcopy({} if params is None else params)
+        self._config = _complete(config, model_dir)
+        self._model_dir: str = self._config.model_dir
+        self._session_config = self._config.session_config
+        self._evaluator = evaluation.Evaluator()
+        self._warned: set[str] = set()
+
+    @property
+    def model_dir(self) -> str:
+        return self._model_dir
+
+    @property
+    def config(self) -> RunConfig:
+        return copy.deepcopy(self._config)
+
+    @property
+    def params(self) -> Any:
+        return copy.deepcopy(self._params)
+
+    @property
+    def model_fn(self) -> Callable[[Any, Any, str, RunConfig], EstimatorSpec]:
+        """The model_fn with `params` bound, as a function of features, labels, mode and config."""
+
+        def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+            return self._call_model_fn(features, labels, mode, config)
+
+        return model_fn
+
+    def train(
+        self,
+        input_fn: InputFn,
+        hooks: Hooks = None,
+        steps: int | None = None,
+        max_steps: int | None = None,
+        saving_listeners: Sequence[v1.train.CheckpointSaverListener] | None = None,
+    ) -> Estimator:
+        """Trains for `steps` more steps, up to step `max_steps`, or until the input ends."""
+        arguments.check_callable("input_fn", input_fn)
+        if steps is not None and max_steps is not None:
+            raise ValueError(
+                f"steps={steps!r} and max_steps={max_steps!r} are both set. Give steps to train "
+                "that many more, or max_steps to train up to that step."
+            )
+        arguments.check_positive("steps", steps)
+        arguments.check_positive("max_steps", max_steps)
+        training.train(
+            self._program(),
+            input_fn,
+            checked_hooks("hooks", hooks),
+            training.checked_listeners(saving_listeners),
+            steps=steps,
+            max_steps=max_steps,
+        )
+        return self
+
+    def evaluate(
+        self,
+        input_fn: InputFn,
+        steps: int | None = None,
+        hooks: Hooks = None,
+        checkpoint_path: Any = None,
+        name: str | None = None,
+    ) -> dict[str, Any]:
+        """Returns the metrics, `loss` and `global_step` over `steps` batches or the whole input."""
+        arguments.check_callable("input_fn", input_fn)
+        arguments.check_positive("steps", steps)
+        return self._evaluator.evaluate(
+            self._program(),
+            input_fn,
+            steps=steps,
+            hooks=checked_hooks("hooks", hooks),
+            checkpoint=self._checkpoint(checkpoint_path),
+            directory=self.eval_dir(name),
+        )
+
+    def predict(
+        self,
+        input_fn: InputFn,
+        predict_keys: Sequence[str] | str | None = None,
+        hooks: Hooks = None,
+        checkpoint_path: Any = None,
+        yield_single_examples: bool = True,
+    ) -> Iterator[Any]:
+        """Yields the predictions for each example, or for each batch."""
+        arguments.check_callable("input_fn", input_fn)
+        yield from prediction.predict(
+            self._program(),
+            input_fn,
+            keys=predict_keys,
+            hooks=checked_hooks("hooks", hooks),
+            checkpoint=self._checkpoint(checkpoint_path),
+            single_examples=yield_single_examples,
+        )
+
+    def predictor(
+        self,
+        serving_input_receiver_fn: Callable[[], Any] | None = None,
+        *,
+        predict_keys: Sequence[str] | str | None = None,
+        checkpoint_path: Any = None,
+    ) -> Predictor:
+        """Returns a callable from a batch of features to its predictions, which keeps its session.
+
+        Without a receiver function, the first call's arrays give the types and shapes.
+        """
+        if serving_input_receiver_fn is not None:
+            arguments.check_callable("serving_input_receiver_fn", serving_input_receiver_fn)
+        pinned = None if checkpoint_path is None else self._checkpoint(checkpoint_path)
+        return Predictor(
+            self._program(),
+            serving_input_receiver_fn,
+            predict_keys,
+            lambda: pinned or self.latest_checkpoint(),
+        )
+
+    def export_saved_model(
+        self,
+        export_dir_base: Any,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, Any] | None = None,
+        as_text: bool = False,
+        checkpoint_path: Any = None,
+        experimental_mode: str = ModeKeys.PREDICT,
+    ) -> bytes:
+        """Writes a SavedModel in a new, numbered folder of `export_dir_base`; returns its path."""
+        arguments.check_callable("serving_input_receiver_fn", serving_input_receiver_fn, ValueError)
+        receivers = {experimental_mode: serving_input_receiver_fn}
+        return self.experimental_export_all_saved_models(
+            export_dir_base, receivers, assets_extra, as_text, checkpoint_path
+        )
+
+    def experimental_export_all_saved_models(
+        self,
+        export_dir_base: Any,
+        input_receiver_fn_map: Mapping[str, Callable[[], Any]],
+        assets_extra: Mapping[str, Any] | None = None,
+        as_text: bool = False,
+        checkpoint_path: Any = None,
+    ) -> bytes:
+        """Like `export_saved_model`, with one graph for each mode in `input_receiver_fn_map`."""
+        path = exporting.export(
+            self._program(),
+            files.as_path("export_dir_base", export_dir_base),
+            input_receiver_fn_map,
+            assets_extra=assets_extra or {},
+            as_text=as_text,
+            checkpoint=self._checkpoint(checkpoint_path),
+        )
+        return os.fsencode(path)
+
+    def latest_checkpoint(self) -> str | None:
+        """Returns the path of the newest checkpoint that is whole, or None if there is none yet."""
+        return finder.latest_checkpoint(self.model_dir)
+
+    def eval_dir(self, name: str | None = None) -> str:
+        """Returns the folder of an evaluation's summaries."""
+        return os.path.join(self.model_dir, f"eval_{name}" if name else "eval")
+
+    def get_variable_names(self) -> list[str]:
+        """Returns the names of the variables in the latest checkpoint."""
+        return list(reader.variable_shapes(self._required_checkpoint()))
+
+    def get_variable_value(self, name: str) -> Any:
+        """Returns a variable of the latest checkpoint as an array."""
+        checkpoint, key = self._required_checkpoint(), name.removesuffix(":0")
+        try:
+            return reader.variable_value(checkpoint, key)
+        except tf.errors.NotFoundError:
+            near = mismatch.with_near_name(key, reader.variable_shapes(checkpoint))
+            message = f"{checkpoint} has no variable {near}. get_variable_names() lists them."
+            raise tf.errors.NotFoundError(None, None, message) from None
+
+    def _required_checkpoint(self) -> str:
+        checkpoint = self.latest_checkpoint()
+        if checkpoint is None:
+            raise ValueError(f"{self.model_dir} has no checkpoint yet. Call train() first.")
+        return checkpoint
+
+    def _checkpoint(self, checkpoint_path: Any) -> str | None:
+        if not checkpoint_path:
+            return self.latest_checkpoint()
+        return finder.resolve("checkpoint_path", checkpoint_path)
+
+    def _program(self) -> Program:
+        return Program(
+            config=self._config,
+            params=self._params,
+            warm_start=self._warm_start_settings,
+            create_global_step=self._create_global_step,
+            read_input=lambda fn, mode: batches.to_batch(self._call_input_fn(fn, mode)),
+            call_model_fn=lambda x, y, mode: self._call_model_fn(x, y, mode, self.config),
+            warned=self._warned,
+        )
+
+    # Subclasses written for tf.estimator override the three methods below.
+
+    def _create_global_step(self, graph: tf.Graph) -> tf.Variable:
+        return v1.train.create_global_step(graph)
+
+    def _call_input_fn(self, input_fn: InputFn, mode: str, input_context: Any = None) -> Any:
+        if unknown := arguments.unknown_required(input_fn, _INPUT_FN_ARGUMENTS):
+            raise TypeError(
+                f"input_fn needs the arguments {unknown}, which we cannot supply. It may take "
+                f"{', '.join(_INPUT_FN_ARGUMENTS)}; bind others with a lambda or functools.partial."
+            )
+        available = {"mode": mode, "params": self.params, "config": self.config}
+        if input_context or "input_context" in arguments.unknown_required(input_fn, ()):
+            available["input_context"] = input_context or tf.distribute.InputContext()
+        with tf.device("/cpu:0"):
+            return arguments.call_with_declared(input_fn, **available)
+
+    def _call_model_fn(
+        self, features: Any, labels: Any, mode: str, config: RunConfig
+    ) -> EstimatorSpec:
+        if labels is not None and "labels" not in arguments.declared(self._model_fn):
+            raise ValueError(
+                "input_fn gives labels, but model_fn has no argument named labels. Add one, or "
+                "return only features."
+            )
+        spec = arguments.call_with_declared(
+            self._model_fn,
+            features=features,
+            labels=labels,
+            mode=mode,
+            params=self.params,
+            config=config,
+        )
+        if not isinstance(spec, EstimatorSpec):
+            raise ValueError(
+                f"model_fn must return an EstimatorSpec; in mode {mode!r} it gave {spec!r:.200}."
+            )
+        return spec
+
+
+def _complete(config: RunConfig | None, model_dir: Any) -> RunConfig:
+    """Returns `config` with a model_dir and a session_config."""
+    if config is None:
+        config = RunConfig()
+    elif not isinstance(config, RunConfig):
+        raise ValueError(f"config must be an estimator.RunConfig; got {config!r:.200}.")
+    directory = config.model_dir if model_dir is None else files.as_path("model_dir", model_dir)
+    if config.model_dir not in (None, directory):
+        raise ValueError(
+            f"model_dir is {directory!r} in the Estimator and {config.model_dir!r} in its "
+            "RunConfig. Set it in one place, or to the same value."
+        )
+    if directory is None:
+        directory = tempfile.mkdtemp(prefix="estimator-")
+        console.warn(
+            f"No model_dir was given, so the run goes to the temporary folder {directory}."
+        )
+    elif os.path.isfile(directory):
+        raise ValueError(f"model_dir={directory!r} is a file. Give a directory.")
+    session_config = config.session_config
+    return config.replace(
+        model_dir=directory,
+        session_config=default_session_config() if session_config is None else session_config,
+    )
+
+
+def evaluator_of(estimator: Any) -> evaluation.Evaluator:
+    """Returns what runs an Estimator's evaluations; an idle one for a wrapper or a stand-in."""
+    found = getattr(estimator, "_evaluator", None)
+    return found if isinstance(found, evaluation.Evaluator) else evaluation.Evaluator()

@@ -1,0 +1,123 @@
+"""Estimator.export_saved_model: writes a graph for each mode, with the weights, as a SavedModel."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints import warm_start
+from estimator.checkpoints.restore import RestoringScaffold
+from estimator.export import outputs, signatures, versions
+from estimator.graphs.model import Model
+from estimator.runner.program import Program
+from estimator.spec import ModeKeys
+from hooks import console
+
+# In this order, because the first graph's variables are those saved, and training has the most.
+_TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}
+
+
+def call_receiver_fn(receiver_fn: Callable[[], Any]) -> Any:
+    receiver = receiver_fn()
+    if not (hasattr(receiver, "features") and hasattr(receiver, "receiver_tensors")):
+        raise TypeError(
+            "serving_input_receiver_fn must return an estimator.export.ServingInputReceiver; "
+            f"got {receiver!r:.200}."
+        )
+    return receiver
+
+
+def export(
+    program: Program,
+    base: str,
+    receiver_fns: Mapping[str, Callable[[], Any]],
+    *,
+    assets_extra: Mapping[str, Any],
+    as_text: bool,
+    checkpoint: str | None,
+) -> str:
+    modes = [mode for mode in _TAGS if receiver_fns.get(mode)]
+    if not modes:
+        raise ValueError(
+            f"There is no mode to export among {list(receiver_fns)}. Use one of {list(_TAGS)}."
+        )
+    if checkpoint is None and program.warm_start is not None:
+        checkpoint = warm_start.source_checkpoint(program.warm_start)
+    if checkpoint is None:
+        raise ValueError(
+            f"{program.config.model_dir} has no checkpoint to export. Call train() first, or pass "
+            "checkpoint_path."
+        )
+    for name, source in assets_extra.items():
+        if not files.gfile.exists(source):
+            message = f"assets_extra[{name!r}] is {source!r}, and there is no such file."
+            raise tf.errors.NotFoundError(None, None, message)
+
+    with versions.new_version(base) as version:
+        builder = v1.saved_model.Builder(version.staging)
+        for mode in modes:
+            _add_graph(program, builder, mode, receiver_fns[mode], checkpoint, mode == modes[0])
+        with console.quiet_tensorflow():
+            builder.save(as_text)
+        for name, source in assets_extra.items():
+            target = os.path.join(version.staging, "assets.extra", os.fsdecode(name))
+            files.gfile.makedirs(os.path.dirname(target))
+            files.gfile.copy(source, target)
+    console.info(f"Exported {checkpoint} to {version.path}.")
+    return version.path
+
+
+def _add_graph(
+    program: Program,
+    builder: Any,
+    mode: str,
+    receiver_fn: Callable[[], Any],
+    checkpoint: str,
+    with_variables: bool,
+) -> None:
+    with program.new_graph() as graph:
+        receiver = call_receiver_fn(receiver_fn)
+        # model_fn may change the dict, which is often receiver_tensors as well.
+        features = receiver.features
+        features = dict(features) if type(features) is dict else features
+        model = program.build(features, getattr(receiver, "labels", None), mode)
+        spec = model.spec
+        signature_defs = signatures.build_signatures(receiver, _outputs(model, mode))
+        if mode == ModeKeys.TRAIN:
+            graph.add_to_collection("saved_model_train_op", tf.group(spec.train_op, *model.updates))
+        main_op = spec.scaffold.local_init_op
+        options = {
+            "signature_def_map": signature_defs,
+            "assets_collection": graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
+            "main_op": v1.train.Scaffold.default_local_init_op() if main_op is None else main_op,
+            "strip_default_attrs": True,
+        }
+        restorer = RestoringScaffold(spec.scaffold, lambda: checkpoint)
+        with (
+            console.quiet_tensorflow(),
+            v1.Session(config=program.config.session_config) as session,
+        ):
+            saver = restorer.build_savers()
+            try:
+                restorer.restore(session, checkpoint)
+            except tf.errors.NotFoundError as error:
+                raise ValueError(
+                    f"The {mode!r} graph cannot be exported. {error.message}"
+                ) from None
+            if with_variables:
+                builder.add_meta_graph_and_variables(session, [_TAGS[mode]], saver=saver, **options)
+            else:
+                builder.add_meta_graph([_TAGS[mode]], saver=saver, **options)
+
+
+def _outputs(model: Model, mode: str) -> Mapping[str, outputs.ExportOutput]:
+    spec = model.spec
+    if mode == ModeKeys.PREDICT:
+        return outputs.with_default(spec.export_outputs, spec.predictions)
+    kind = outputs.TrainOutput if mode == ModeKeys.TRAIN else outputs.EvalOutput
+    return {mode: kind(spec.loss, spec.predictions, spec.eval_metric_ops)}

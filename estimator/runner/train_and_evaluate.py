@@ -1,0 +1,160 @@
+"""train_and_evaluate: trains, and evaluates and exports checkpoints along the way."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from tensorflow.compat import v1
+
+from estimator.runner import exporters
+from estimator.runner.core import Estimator, evaluator_of
+from estimator.runner.job_specs import EvalSpec, TrainSpec
+from hooks import Every, Hook, LoopState, Phase
+
+Outcome = tuple[dict[str, Any], list[Any]]
+
+
+def train_and_evaluate(
+    estimator: Estimator, train_spec: TrainSpec, eval_spec: EvalSpec | Sequence[EvalSpec]
+) -> Any:
+    """Returns (the final evaluation's metrics, what each exporter returned for it).
+
+    For a list of EvalSpecs it returns a list of such pairs.
+    """
+    specs: list[Any] = list(eval_spec) if type(eval_spec) in (list, tuple) else [eval_spec]
+    _check(estimator, train_spec, specs)
+    evaluations = [_Evaluation(estimator, spec) for spec in specs]
+    listener = _AfterSave(evaluations)
+    timed = [_EverySteps(evaluation) for evaluation in evaluations if evaluation.spec.every_n_steps]
+    with evaluator_of(estimator).reusing_graphs():
+        estimator.train(
+            input_fn=train_spec.input_fn,
+            max_steps=train_spec.max_steps,
+            hooks=[*train_spec.hooks, _Connect(evaluations), *timed],
+            saving_listeners=[*train_spec.saving_listeners, listener],
+        )
+        outcomes = [evaluation.conclude() for evaluation in evaluations]
+    return outcomes if type(eval_spec) in (list, tuple) else outcomes[0]
+
+
+def _check(estimator: Any, train_spec: Any, specs: Sequence[Any]) -> None:
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"estimator must be an estimator.Estimator; got {estimator!r:.200}.")
+    if not isinstance(train_spec, TrainSpec):
+        raise TypeError(f"train_spec must be an estimator.TrainSpec; got {train_spec!r:.200}.")
+    if not specs or not all(isinstance(spec, EvalSpec) for spec in specs):
+        raise TypeError(f"eval_spec must be an EvalSpec, or a list of them; got {specs!r:.200}.")
+    all_exporters = [exporter for spec in specs for exporter in spec.exporters]
+    for kind, names in (
+        ("EvalSpecs", [spec.name or None for spec in specs]),
+        ("exporters", [exporter.name for exporter in all_exporters]),
+    ):
+        if len(set(names)) < len(names):
+            raise ValueError(f"The {kind} are named {names}. Give each a name of its own.")
+    for exporter in all_exporters:
+        exporters.check_receiver(exporter)
+
+
+class _Evaluation:
+    """One EvalSpec's evaluations and exports."""
+
+    def __init__(self, estimator: Estimator, spec: EvalSpec) -> None:
+        self.spec = spec
+        self.loop: LoopState | None = None
+        self.started_at = -math.inf
+        self._estimator = estimator
+        self._step: int | None = None
+        self._checkpoint: Any = None
+        self._outcome: Outcome = ({}, [])
+        self._final = False
+
+    def run(self, step: int | None, checkpoint: str | None = None, *, final: bool = False) -> None:
+        """Evaluates and exports the latest checkpoint, unless that has been done for `step`."""
+        if step is not None and step == self._step:
+            return
+        checkpoint = checkpoint or self._estimator.latest_checkpoint()
+        self.started_at = time.monotonic()
+        spec = self.spec
+        metrics = self._estimator.evaluate(
+            input_fn=spec.input_fn,
+            steps=spec.steps,
+            name=spec.name,
+            checkpoint_path=checkpoint,
+            hooks=spec.hooks,
+        )
+        self._step, self._checkpoint = step, checkpoint
+        if self.loop is not None and step is not None:
+            numbers = {k: float(v) for k, v in metrics.items() if isinstance(v, np.number | float)}
+            source = os.path.basename(self._estimator.eval_dir(spec.name))
+            self.loop.history.record(step, numbers, source=source)
+            final = self.loop.max_steps is not None and step >= self.loop.max_steps
+        self._final = final
+        self._outcome = (metrics, [self._export(e, metrics, final) for e in spec.exporters])
+
+    def _export(self, exporter: exporters.Exporter, metrics: Any, final: bool) -> Any:
+        return exporter.export(
+            estimator=self._estimator,
+            export_path=os.path.join(self._estimator.model_dir, "export", exporter.name),
+            checkpoint_path=self._checkpoint,
+            eval_result=metrics,
+            is_the_final_export=final,
+        )
+
+    def conclude(self) -> Outcome:
+        """Makes sure that the last checkpoint has had its evaluation and its final export."""
+        if self._step is None or self.loop is None or self._step != self.loop.step:
+            self.run(None, final=True)
+        metrics, exported = self._outcome
+        if self._final:
+            return metrics, exported
+        # That evaluation turned out to be the last: the input ended, or it led to an early stop.
+        pairs = zip(self.spec.exporters, exported, strict=True)
+        return metrics, [done or self._export(exporter, metrics, True) for exporter, done in pairs]
+
+
+class _Connect(Hook):
+    """Gives the evaluations the loop, whose history they report to."""
+
+    phase = Phase.EVALUATE
+
+    def __init__(self, evaluations: Sequence[_Evaluation]) -> None:
+        self._evaluations = evaluations
+
+    def build(self, loop: LoopState) -> None:
+        for evaluation in self._evaluations:
+            evaluation.loop = loop
+
+
+class _EverySteps(Hook):
+    """Saves a checkpoint and evaluates it, every `every_n_steps`."""
+
+    phase = Phase.CHECKPOINT  # So that the checkpoint has the state that earlier phases left.
+
+    def __init__(self, evaluation: _Evaluation) -> None:
+        super().__init__(Every(steps=evaluation.spec.every_n_steps))
+        self._evaluation = evaluation
+
+    def fire(self, loop: LoopState) -> None:
+        if not loop.interrupted:
+            checkpoint = loop.save_checkpoint()
+            self._evaluation.run(loop.step, checkpoint)
+
+
+class _AfterSave(v1.train.CheckpointSaverListener):
+    """Evaluates new checkpoints, no more often than each spec's `throttle_secs`."""
+
+    def __init__(self, evaluations: Sequence[_Evaluation]) -> None:
+        self._evaluations = [e for e in evaluations if not e.spec.every_n_steps]
+        self._first = True
+
+    def after_save(self, session: v1.Session, global_step_value: int) -> None:
+        first, self._first = self._first, False  # The first save comes before any training.
+        for evaluation in () if first else self._evaluations:
+            rested = time.monotonic() - evaluation.started_at >= evaluation.spec.throttle_secs
+            if rested and not (evaluation.loop and evaluation.loop.interrupted):
+                evaluation.run(int(global_step_value))

@@ -1,0 +1,57 @@
+"""The hook that decides when checkpoints are saved, and tells listeners."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from .protocol import Hook, LoopState, Phase
+from .triggers import Every, Trigger
+
+
+class CheckpointHook(Hook):
+    """Saves at the start, whenever `trigger` is due (every 10 minutes by default) and at the end.
+
+    `listeners` are CheckpointSaverListeners. One whose `after_save` returns True stops training.
+    """
+
+    phase = Phase.CHECKPOINT
+
+    def __init__(
+        self,
+        trigger: Trigger | None = None,
+        *,
+        listeners: Sequence[tf.compat.v1.train.CheckpointSaverListener] = (),
+    ) -> None:
+        super().__init__(trigger or Every(seconds=600))
+        self.listeners = tuple(listeners)
+        self._announced_step: int | None = None
+
+    def begin(self) -> None:
+        for listener in self.listeners:
+            listener.begin()
+
+    def start(self, loop: LoopState) -> None:
+        self._save(loop)
+
+    def fire(self, loop: LoopState) -> None:
+        if self._save(loop):
+            loop.request_stop("a saving listener asked to stop")
+
+    def finish(self, loop: LoopState) -> None:
+        if loop.step == self._announced_step:
+            loop.save_checkpoint()  # Records how the run ended; listeners know this step already.
+        else:
+            self._save(loop)
+        if not loop.interrupted:
+            for listener in self.listeners:
+                listener.end(loop.session, loop.step)
+
+    def _save(self, loop: LoopState) -> bool:
+        for listener in self.listeners:
+            listener.before_save(loop.session, loop.step)
+        loop.save_checkpoint()
+        self._announced_step = loop.step
+        answers = [listener.after_save(loop.session, loop.step) for listener in self.listeners]
+        return any(answers)

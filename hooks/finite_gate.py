@@ -1,0 +1,113 @@
+"""Stops a step, before it changes a weight, if its loss or a gradient is not finite.
+
+The weights and the batch of the failed step then still exist, so the cause can be traced.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from . import graph_walk, tf_private
+from .protocol import StepGraph
+
+_MARK = "estimator: a loss or gradient is not finite"
+_NUMBERS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
+
+
+@dataclasses.dataclass(frozen=True)
+class FiniteGate:
+    """The ops that `install` added."""
+
+    loss: tf.Tensor
+    updates: Mapping[tf.Tensor, str]  # Each checked gradient, with the variable that it changes.
+    kept_loss: tf.Tensor  # These two read back the latest step's values.
+    kept_inputs: Mapping[str, tf.Tensor]
+
+
+def closed_by(error: tf.errors.OpError) -> bool:
+    return _MARK in error.message
+
+
+def is_float(tensor: tf.Tensor) -> bool:
+    return tensor.dtype.base_dtype in _NUMBERS
+
+
+def install(step: StepGraph, *, check_gradients: bool) -> FiniteGate:
+    """Makes the step's variable updates wait for one check."""
+    forward = graph_walk.ancestors([step.loss])
+    whole = graph_walk.ancestors([step.train_op, step.loss])
+    inputs = {
+        name: tensor
+        for name, tensor in step.inputs.items()
+        if tensor.op in whole and tensor.dtype not in (tf.resource, tf.variant)
+    }
+    # An update that does not follow from the forward pass is left alone: a hook may run it by
+    # itself, and waiting for the loss would then take a batch from the input.
+    sources = {op for op in forward if _computes(op)} | {tensor.op for tensor in inputs.values()}
+    downstream = graph_walk.descendants(sources, whole) | sources
+    writers = graph_walk.in_creation_order(
+        {op for op in whole - forward if graph_walk.variables_written(op)}
+    )
+    gated = [op for op in writers if op in downstream and not tf_private.in_v1_control_flow(op)]
+    updates = _first_updates(gated, writers, whole, downstream) if check_gradients else {}
+
+    with tf.name_scope("finite_gate"):
+        loss = tf.cast(step.loss, tf.float64 if step.loss.dtype == tf.float64 else tf.float32)
+        # A sum is finite only if every term is, and costs a fraction of an element-wise check.
+        total = tf.add_n([loss, *(tf.cast(_sum(tensor), loss.dtype) for tensor in updates)])
+        stores, kept = zip(*(_keep(tensor) for tensor in [loss, *inputs.values()]), strict=True)
+        with tf.control_dependencies(stores):
+            check = tf.debugging.check_numerics(total, _MARK)
+    for op in [*gated, step.train_op]:
+        if op not in forward:
+            tf_private.run_after(op, [check.op])
+    return FiniteGate(step.loss, updates, kept[0], dict(zip(inputs, kept[1:], strict=True)))
+
+
+def _computes(op: tf.Operation) -> bool:
+    # A reference variable has one `read` op, which everything that uses the variable shares.
+    return bool(op.inputs) and not (op.type == "Identity" and graph_walk.variables_used(op))
+
+
+def _first_updates(
+    gated: list[tf.Operation],
+    writers: list[tf.Operation],
+    whole: set[tf.Operation],
+    downstream: set[tf.Operation],
+) -> dict[tf.Tensor, str]:
+    """Finds the tensors through which gradients first enter weights or optimizer slots."""
+    trainable = {variable.op for variable in tf.compat.v1.trainable_variables()}
+    # Updates inside a cond are not checked: loss scaling makes infinite gradients on purpose.
+    plain = [op for op in gated if op.type not in graph_walk.CALLS]
+    optimizing = graph_walk.ancestors(
+        op for op in plain if trainable.intersection(graph_walk.variables_written(op))
+    )
+    after_a_write = graph_walk.descendants(writers, whole)
+    return {
+        tensor: graph_walk.variables_written(op)[0].name
+        for op in plain
+        if op in optimizing
+        for tensor in op.inputs
+        if is_float(tensor)
+        and tensor.op in downstream
+        and tensor.op not in after_a_write
+        and tensor.op not in writers
+        and graph_walk.variable_behind(tensor) is None
+    }
+
+
+def _sum(tensor: tf.Tensor) -> tf.Tensor:
+    with tf.device(tensor.device):
+        return tf.reduce_sum(tensor if tensor.dtype.size >= 4 else tf.cast(tensor, tf.float32))
+
+
+def _keep(tensor: tf.Tensor) -> tuple[tf.Operation, tf.Tensor]:
+    """Returns an op that holds on to `tensor` without copying it, and a tensor that reads it."""
+    dtype = tensor.dtype.base_dtype
+    with tf.device(tensor.device), tf.name_scope("kept") as scope:
+        handle = tf.raw_ops.VarHandleOp(dtype=dtype, shape=None, shared_name=scope)
+        store = tf.raw_ops.AssignVariableOp(resource=handle, value=tensor)
+        return store, tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)

@@ -1,0 +1,97 @@
+"""Questions about a graph's structure: what an op needs, and which variables it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+_VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+_PASS_THROUGH = frozenset({"Identity", "Switch", "RefSwitch", "Enter", "RefEnter"})
+_WRITE_PREFIXES = (
+    "Apply",
+    "Assign",
+    "CountUpTo",
+    "ResourceApply",
+    "ResourceCountUpTo",
+    "ResourceScatter",
+    "ResourceSparseApply",
+    "ResourceStridedSliceAssign",
+    "Scatter",
+    "SparseApply",
+    "StridedSliceAssign",
+)
+CALLS = frozenset({"If", "Case", "While", "StatefulPartitionedCall"})
+
+
+def as_op(element: Any) -> tf.Operation:
+    """Returns the op behind an op, a tensor, or the result of a variable's `assign`."""
+    return element if isinstance(element, tf.Operation) else element.op
+
+
+def parents(op: tf.Operation) -> list[tf.Operation]:
+    return [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+
+
+def ancestors(roots: Iterable[Any]) -> set[tf.Operation]:
+    """Returns every op that runs when `roots` are fetched, themselves included."""
+    found = {as_op(root) for root in roots}
+    pending = list(found)
+    while pending:
+        for parent in parents(pending.pop()):
+            if parent not in found:
+                found.add(parent)
+                pending.append(parent)
+    return found
+
+
+def descendants(roots: Iterable[tf.Operation], within: Iterable[tf.Operation]) -> set[tf.Operation]:
+    """Returns the ops of `within` that wait for one of `roots`."""
+    children: dict[tf.Operation, list[tf.Operation]] = {}
+    for op in within:
+        for parent in parents(op):
+            children.setdefault(parent, []).append(op)
+    found: set[tf.Operation] = set()
+    pending = list(roots)
+    while pending:
+        for child in children.get(pending.pop(), ()):
+            if child not in found:
+                found.add(child)
+                pending.append(child)
+    return found
+
+
+def in_creation_order(ops: Collection[tf.Operation]) -> list[tf.Operation]:
+    """Sorts ops of one graph by when they were made."""
+    if not ops:
+        return []
+    return [op for op in next(iter(ops)).graph.get_operations() if op in ops]
+
+
+def variable_behind(tensor: tf.Tensor) -> tf.Operation | None:
+    """Returns the variable that `tensor` is a handle or a reference to, if it is one."""
+    if tensor.dtype != tf.resource and tensor.dtype == tensor.dtype.base_dtype:
+        return None
+    op = tensor.op
+    while op.type in _PASS_THROUGH:
+        op = op.inputs[0].op
+    return op if op.type in _VARIABLES else None
+
+
+def variables_used(op: tf.Operation) -> list[tf.Operation]:
+    return [found for tensor in op.inputs if (found := variable_behind(tensor)) is not None]
+
+
+def variables_written(op: tf.Operation) -> list[tf.Operation]:
+    """Returns the variables that `op` changes, or may change if it calls a function."""
+    if op.type.startswith(_WRITE_PREFIXES):
+        return variables_used(op)
+    if op.type not in CALLS:
+        return []
+    try:
+        read_only = set(op.get_attr("_read_only_resource_inputs"))
+    except ValueError:
+        read_only = set()
+    written = (variable_behind(t) for i, t in enumerate(op.inputs) if i not in read_only)
+    return [variable for variable in written if variable is not None]

@@ -1,0 +1,152 @@
+"""The hook that keeps non-finite numbers out of the weights, and says where they came from."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, cast
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from . import console, finite_gate, graph_walk, nan_trace
+from .protocol import Hook, LoopInternals, LoopState, Phase
+from .triggers import After
+
+
+class NanLossDuringTrainingError(v1.train.NanLossDuringTrainingError):
+    """TensorFlow's error, which always prints the same words, with room for ours."""
+
+    def __str__(self) -> str:
+        return RuntimeError.__str__(self)
+
+
+class NanHook(Hook):
+    """Raises NanLossDuringTrainingError when the loss, a gradient or a weight is not finite.
+
+    With `max_rollbacks`, training instead goes back to the last good weights and carries on after
+    the bad batch, that many times. `check_gradients=False` leaves bad gradients to be found
+    through the loss, or through the weights before a save.
+    """
+
+    phase = Phase.GUARD
+
+    def __init__(self, *, max_rollbacks: int = 0, check_gradients: bool = True) -> None:
+        if not isinstance(max_rollbacks, int) or max_rollbacks < 0:
+            raise ValueError(
+                f"NanHook: max_rollbacks must be a whole number, 0 or more; got {max_rollbacks!r}."
+            )
+        self._max_rollbacks = max_rollbacks
+        self._check_gradients = check_gradients
+
+    def build(self, loop: LoopState) -> None:
+        step_graph = cast(LoopInternals, loop).step_graph
+        self._gate = finite_gate.install(step_graph, check_gradients=self._check_gradients)
+        self._variables = [v for v in v1.global_variables() if finite_gate.is_float(v)]
+        with tf.name_scope("finite_weights"):
+            self._sums = [tf.reduce_sum(variable) for variable in self._variables]
+
+    def start(self, loop: LoopState) -> None:
+        self._rollbacks = 0
+        self._good_step = loop.step
+        # A variable may start out non-finite on purpose, like a best loss so far of inf.
+        self._at_start = self._count_non_finite(loop)
+        # Checking at the limit, and not only in the last save, leaves room to roll back.
+        self.trigger = After(steps=loop.max_steps) if loop.max_steps else None
+
+    def fire(self, loop: LoopState) -> None:
+        self.before_save(loop)
+
+    def finish(self, loop: LoopState) -> None:
+        self.before_save(loop)
+
+    def before_save(self, loop: LoopState) -> None:
+        if loop.loss is None:
+            return
+        if spoiled := self._spoiled_variables(loop):
+            headline = f"weights are not finite at step {loop.step:,}, though the loss was."
+            self._fail(loop, headline, [self._describe_spoiled(spoiled)], weights_intact=False)
+        self._good_step = loop.step
+
+    def handle_error(self, loop: LoopState, error: tf.errors.OpError) -> bool:
+        if not finite_gate.closed_by(error):
+            return False
+        loss, batch = loop.session.run([self._gate.kept_loss, dict(self._gate.kept_inputs)])
+        inputs = cast(LoopInternals, loop).step_graph.inputs
+        bad_inputs = [
+            f"{name} has {found} in this batch."
+            for name, value in batch.items()
+            if finite_gate.is_float(inputs[name]) and (found := nan_trace.describe_values(value))
+        ]
+        spoiled = self._spoiled_variables(loop)
+        failed, origin = self._trace(loop, batch)
+
+        what = f"loss is {float(loss)}"
+        if math.isfinite(loss):
+            variable = self._gate.updates.get(failed)
+            gradient = f"the gradient for {variable}" if variable else "a gradient"
+            what = f"loss is {loss:.6g} but {gradient} is not finite"
+        headline = f"{what} at step {loop.step + 1:,} (global_step was {loop.step:,})."
+        details = [origin, *bad_inputs, *([self._describe_spoiled(spoiled)] if spoiled else [])]
+        self._fail(loop, headline, details, weights_intact=bool(bad_inputs) and not spoiled)
+        return True
+
+    def _trace(self, loop: LoopState, batch: dict[str, Any]) -> tuple[tf.Tensor | None, str]:
+        internals = cast(LoopInternals, loop)
+        inputs, graph = internals.step_graph.inputs, loop.session.graph
+        feeds = {inputs[name]: value for name, value in batch.items()}
+        feeds = {**{t: v for t, v in feeds.items() if graph.is_feedable(t)}, **internals.feeds}
+        try:
+            found = nan_trace.trace(loop.session, [self._gate.loss, *self._gate.updates], feeds)
+        except tf.errors.OpError as error:
+            return None, f"The batch could not be run again to find the cause: {error.message}"
+        if found is None:
+            return None, "The batch is finite when run again, so a random op is involved."
+        failed, first = found
+        variables = graph_walk.variables_used(first.op)
+        read = f", read from the variable {variables[0].name}" if variables else ""
+        return failed, f"First non-finite tensor: {first.name}{read}."
+
+    def _count_non_finite(self, loop: LoopState) -> dict[str, int]:
+        counts = {}
+        for variable, total in zip(self._variables, loop.session.run(self._sums), strict=True):
+            if not math.isfinite(total):
+                counts[variable.op.name] = int((~np.isfinite(loop.session.run(variable))).sum())
+        return counts
+
+    def _spoiled_variables(self, loop: LoopState) -> list[str]:
+        counts = self._count_non_finite(loop)
+        return [name for name, count in counts.items() if count > self._at_start.get(name, 0)]
+
+    def _describe_spoiled(self, names: list[str]) -> str:
+        return (
+            f"Non-finite variables: {console.format_names(names, 5)}. "
+            f"They were finite at step {self._good_step:,}."
+        )
+
+    def _fail(
+        self, loop: LoopState, headline: str, details: list[str], *, weights_intact: bool
+    ) -> None:
+        """Raises, or recovers if that is still allowed."""
+        report = f"{headline}\n  {' '.join(details)}"
+        checkpoint = loop.last_checkpoint
+        if self._rollbacks < self._max_rollbacks and (weights_intact or checkpoint):
+            self._rollbacks += 1
+            if not weights_intact:
+                cast(LoopInternals, loop).roll_back()
+                self._good_step = loop.step
+            action = (
+                "The weights are unharmed" if weights_intact else f"Rolled back to {checkpoint}"
+            )
+            console.warn(
+                f"{report}\n  {action}; going on with the next batch "
+                f"({self._rollbacks} of max_rollbacks={self._max_rollbacks})."
+            )
+            return
+        if self._rollbacks:
+            report += f"\n  All of max_rollbacks={self._max_rollbacks} are used up."
+        if checkpoint:
+            report += f"\n  The last good checkpoint is {checkpoint}; it was left untouched."
+        else:
+            report += "\n  No checkpoint was saved."
+        raise NanLossDuringTrainingError(report) from None

@@ -1,0 +1,154 @@
+"""What a hook is, and what it may ask of the loop that calls it."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from .history import History
+from .triggers import Trigger
+
+
+class Phase(enum.IntEnum):
+    """Hooks run in this order at every event, and in the order given within a phase."""
+
+    GUARD = 10
+    USER = 20
+    EVALUATE = 30
+    SCHEDULE = 40
+    LOG = 50
+    CHECKPOINT = 60
+    STOP = 70
+
+
+@dataclasses.dataclass(frozen=True)
+class StepGraph:
+    """The part of the graph that one training step runs."""
+
+    train_op: tf.Operation
+    loss: tf.Tensor
+    inputs: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+
+
+class LoopState(Protocol):
+    """The training loop, as a hook sees it."""
+
+    step: int  # The value of global_step after the latest step.
+    epoch: int  # Counts from 1.
+    max_steps: int | None  # The step at which training ends.
+    loss: float | None  # Of the latest step; None before the first.
+    fetched: Any  # During `fire`: the values of what this hook's `fetches` asked for.
+    history: History
+    model_dir: str
+    session: tf.compat.v1.Session
+    stop_reason: str | None
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a signal is ending the run, so that only what cannot wait should be done."""
+
+    @property
+    def last_checkpoint(self) -> str | None:
+        """The newest checkpoint that this run saved or restored."""
+
+    def request_stop(self, reason: str) -> None:
+        """Ends training cleanly once this step's hooks have run."""
+
+    def save_checkpoint(self) -> str:
+        """Commits weights, input position and hook state as one; returns the checkpoint's path."""
+
+
+class LoopInternals(LoopState, Protocol):
+    """What the hooks that we ship need besides. It may change in any release."""
+
+    step_graph: StepGraph
+    scaffold: tf.compat.v1.train.Scaffold
+
+    @property
+    def feeds(self) -> Mapping[Any, Any]:
+        """What the latest step was fed."""
+
+    def graph_def(self) -> tf.compat.v1.GraphDef:
+        """Returns the graph, without the data of large in-memory data sets."""
+
+    def roll_back(self) -> None:
+        """Puts weights and hook state back to `last_checkpoint`. The input carries on."""
+
+
+class Hook(tf.compat.v1.train.SessionRunHook):
+    """A SessionRunHook that fires only when its trigger is due, so other steps stay fast.
+
+    Override what you need. The order is `begin`, `build`, `after_create_session`,
+    `load_state_dict`, `start`; for each epoch `before_epoch`, the steps (`fetches`, `fire`) and
+    `after_epoch`; then `finish`, `end` and `close`.
+    """
+
+    phase: Phase = Phase.USER
+    trigger: Trigger | None = None
+
+    def __init__(self, trigger: Trigger | None = None) -> None:
+        if trigger is None:
+            return
+        if not isinstance(trigger, Trigger):
+            raise TypeError(
+                f"{type(self).__name__}: trigger must be a Trigger such as "
+                f"hooks.Every(steps=100); got {trigger!r}."
+            )
+        self.trigger = trigger
+
+    def build(self, loop: LoopState) -> None:
+        """The last chance to add ops. There is no session yet."""
+
+    def start(self, loop: LoopState) -> None:
+        """The session is ready, and weights and state are restored."""
+
+    def before_epoch(self, loop: LoopState) -> None:
+        """An epoch is about to start."""
+
+    def fetches(self, loop: LoopState) -> Any:
+        """Returns tensors (or SessionRunArgs) to compute in the step after which `fire` is due."""
+
+    def fire(self, loop: LoopState) -> None:
+        """The trigger is due."""
+
+    def after_epoch(self, loop: LoopState) -> None:
+        """An epoch has ended, also one that a limit or a stop request cut short."""
+
+    def before_save(self, loop: LoopState) -> None:
+        """A checkpoint is about to be written. Raise to prevent it."""
+
+    def handle_error(self, loop: LoopState, error: tf.errors.OpError) -> bool:
+        """A step has failed. Return True to drop that step and go on."""
+        return False
+
+    def finish(self, loop: LoopState) -> None:
+        """Training has ended, or a signal is ending it. Not called after an error."""
+
+    def close(self) -> None:
+        """Releases what the hook holds. Always called, after errors too."""
+
+    def state_dict(self) -> Mapping[str, Any] | None:
+        """Returns JSON state to save with each checkpoint."""
+        return None
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Takes back the state that was saved with the checkpoint being restored."""
+
+
+def checked_hooks(field: str, hooks: Any) -> Sequence[tf.compat.v1.train.SessionRunHook]:
+    """Returns `hooks` as a tuple, or raises a TypeError that names `field`."""
+    try:
+        listed = tuple(hooks or ())
+    except TypeError:
+        raise TypeError(f"{field} must be a list of hooks; got {hooks!r}. Put it in [].") from None
+    for hook in listed:
+        if not isinstance(hook, tf.compat.v1.train.SessionRunHook):
+            raise TypeError(
+                f"{field} holds {hook!r}. Each entry must be an instance of "
+                "tf.compat.v1.train.SessionRunHook or hooks.Hook."
+            )
+    return listed

@@ -1,0 +1,59 @@
+"""The hook that ends a run whose global_step does not move, which would otherwise never end."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import tensorflow as tf
+
+from . import console, graph_walk
+from .protocol import Hook, LoopInternals, LoopState, Phase
+from .triggers import Moment, Trigger
+
+_FIX = (
+    "Pass global_step=tf.compat.v1.train.get_global_step() to minimize() or apply_gradients(), "
+    "or use train_op=tf.compat.v1.train.get_global_step().assign_add(1) with a Keras optimizer."
+)
+
+
+class _Patience(Trigger):
+    """Is due each time that both limits have passed."""
+
+    def __init__(self, batches: int, seconds: float) -> None:
+        self.batches, self.seconds = batches, seconds
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return now.batches - last.batches >= self.batches and (
+            now.seconds - last.seconds >= self.seconds
+        )
+
+
+class StallHook(Hook):
+    """Raises RuntimeError when many runs of the train op leave global_step where it was."""
+
+    phase = Phase.GUARD
+
+    def build(self, loop: LoopState) -> None:
+        global_step = tf.compat.v1.train.get_global_step().op
+        step_ops = graph_walk.ancestors([cast(LoopInternals, loop).step_graph.train_op])
+        self._can_advance = any(global_step in graph_walk.variables_written(op) for op in step_ops)
+        # Gradient accumulation advances it only now and then, so it gets far more patience. A
+        # train op that cannot advance it gets a little, because a hook may do that instead.
+        self._limit = _Patience(10_000, 3.0) if self._can_advance else _Patience(5, 2.0)
+        self.trigger = self._limit
+
+    def start(self, loop: LoopState) -> None:
+        self._first_step = self._seen_step = loop.step
+
+    def fire(self, loop: LoopState) -> None:
+        if loop.step == self._seen_step:
+            cause = "does not advance it" if self._can_advance else "has no op that changes it"
+            raise RuntimeError(
+                f"global_step has stayed at {loop.step:,} for at least {self._limit.batches:,} "
+                f"batches, so training would never reach its limit: train_op {cause}.\n  {_FIX}"
+            )
+        self._seen_step = loop.step
+
+    def finish(self, loop: LoopState) -> None:
+        if loop.loss is not None and loop.step == self._first_step and not self._can_advance:
+            console.warn(f"train_op never advanced global_step from {loop.step:,}. {_FIX}")

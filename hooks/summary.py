@@ -1,0 +1,90 @@
+"""The hook that sends the graph, summaries, metrics and params to TensorBoard."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from . import summary_v2
+from .events import EventWriter
+from .protocol import Hook, LoopInternals, LoopState, Phase
+from .triggers import FirstStep, StepAfterEvery, Trigger
+
+
+def every_summary_steps(steps: int) -> Trigger:
+    return StepAfterEvery(steps) | FirstStep()
+
+
+class SummaryHook(Hook):
+    """Writes the graph's summaries when `trigger` is due (by default every 100 steps).
+
+    It also writes the graph, every training metric in the history, and `params` for HParams.
+    """
+
+    phase = Phase.LOG
+
+    def __init__(self, trigger: Trigger | None = None, *, params: Any = None) -> None:
+        super().__init__(trigger or every_summary_steps(100))
+        self.params = params
+        self._writer: EventWriter | None = None
+
+    def start(self, loop: LoopState) -> None:
+        graph_def = cast(LoopInternals, loop).graph_def()
+        self._writer = writer = EventWriter(loop.model_dir)
+        # START makes TensorBoard drop the points that a killed run wrote after its last checkpoint.
+        writer.write(step=loop.step + 1, session_log=v1.SessionLog(status=v1.SessionLog.START))
+        writer.write(graph_def=graph_def.SerializeToString())
+        if hparams := dict(_flatten("", self.params)):
+            from tensorboard.plugins.hparams import api
+
+            serialized = api.hparams_pb(hparams, trial_id=loop.model_dir).SerializeToString()
+            writer.write(summary=v1.Summary.FromString(serialized))
+        loop.history.subscribe(self._write_metrics)
+
+    def _write_metrics(self, step: int, values: Mapping[str, float], source: str) -> None:
+        # The loss is among the graph's summaries, on their schedule.
+        others = {name: value for name, value in values.items() if name != "loss"}
+        if source == "train" and others and self._writer is not None:
+            self._writer.write_values(step, others)
+
+    def fetches(self, loop: LoopState) -> v1.train.SessionRunArgs:
+        merged = cast(LoopInternals, loop).scaffold.summary_op
+        ops, feeds = summary_v2.recording_request(loop.session.graph)
+        return v1.train.SessionRunArgs(
+            (tf.nest.flatten([] if merged is None else merged), ops), feeds
+        )
+
+    def fire(self, loop: LoopState) -> None:
+        if self._writer is not None:
+            for serialized in loop.fetched[0]:
+                self._writer.write(step=loop.step, summary=v1.Summary.FromString(serialized))
+        summary_v2.flush(loop.session)
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, bool | float | str]]:
+    """Yields params in the three types that HParams shows, with dotted names for nested ones."""
+    if not name and not isinstance(value, Mapping):
+        value = getattr(value, "__dict__", {})
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            if not str(key).startswith("_"):
+                yield from _flatten(f"{name}.{key}" if name else str(key), inner)
+    elif isinstance(value, bool | np.bool_):
+        yield name, bool(value)
+    elif isinstance(value, numbers.Real) and np.isfinite(float(value)):
+        yield name, float(value)
+    else:
+        # An object's address would make each run look like another setting.
+        text = re.sub(r" at 0x[0-9a-f]+", "", str(value))
+        yield name, text[:200].encode(errors="replace").decode()

@@ -1,0 +1,102 @@
+"""Every private TensorFlow and Keras name that we use. Each has a test."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.ops import summary_ops_v2
+from tensorflow.python.training import checkpoint_state_pb2
+
+CheckpointState = checkpoint_state_pb2.CheckpointState
+
+
+def make_callable(
+    session: tf.compat.v1.Session,
+    *,
+    feeds: Sequence[tf.Tensor] = (),
+    fetches: Sequence[tf.Tensor] = (),
+    targets: Sequence[tf.Operation] = (),
+    inline: bool = False,
+) -> Callable[..., list[Any]]:
+    """Prebuilds a run. `Session.make_callable` looks its executor up again on every call."""
+    options = config_pb2.CallableOptions(
+        feed=[tensor.name for tensor in feeds],
+        fetch=[tensor.name for tensor in fetches],
+        target=[op.name for op in targets],
+    )
+    if inline:
+        options.run_options.inter_op_thread_pool = -1
+    return session._make_callable_from_options(options)
+
+
+def run_after(op: tf.Operation, earlier: Iterable[tf.Operation]) -> None:
+    """Adds control inputs to an op that exists already, before any session has seen it."""
+    for other in earlier:
+        if other is not op and other not in op.control_inputs:
+            op._add_control_input(other)
+
+
+def in_v1_control_flow(op: tf.Operation) -> bool:
+    """Says whether `op` is inside a TF1 cond or while_loop, where no outside edge may lead."""
+    return op._control_flow_context is not None
+
+
+def set_initializer(variable: tf.Variable, op: tf.Operation) -> None:
+    variable._initializer_op = op
+
+
+def default_summary_writer() -> tf.summary.SummaryWriter | None:
+    return summary_ops_v2._summary_state.writer
+
+
+def add_saver_listeners(hook: tf.compat.v1.train.CheckpointSaverHook, extra: Sequence) -> Callable:
+    """Adds listeners to a user's saver hook; returns the function that takes them off again."""
+    original = hook._listeners
+    hook._listeners = [*original, *extra]
+    return lambda: setattr(hook, "_listeners", original)
+
+
+def summary_hook_directory(hook: tf.compat.v1.train.SummarySaverHook) -> str:
+    return str(hook._output_dir or getattr(hook._summary_writer, "get_logdir", str)())
+
+
+def keras_name_scopes() -> list[tuple[str, object]]:
+    """Returns the name and owner of each Keras 3 scope that is open, outermost first."""
+    from keras.src.backend.common import global_state
+
+    stack = global_state.get_global_attribute("name_scope_stack") or []
+    return [(scope.name, scope.caller) for scope in stack]
+
+
+@contextlib.contextmanager
+def fresh_keras_state(seed: int | None) -> Iterator[None]:
+    """Gives Keras 3 new name counters and seeds, and puts the program's own back afterwards.
+
+    `keras.utils.clear_session` cannot be called inside a graph, and would drop the dtype policy.
+    """
+    from keras.src.backend.common import global_state
+    from keras.src.random import seed_generator
+
+    fresh: dict[str, Any] = {
+        "object_name_uids": collections.defaultdict(int),
+        "global_seed_generator": None,
+    }
+    before = {name: global_state.get_global_attribute(name) for name in fresh}
+    source = seed_generator.python_random
+    try:
+        for name, value in fresh.items():
+            global_state.set_global_attribute(name, value)
+        if seed is not None:
+            seed_generator.python_random = random.Random(seed)
+        yield
+    finally:
+        if seed is not None:
+            seed_generator.python_random = source
+        for name, value in before.items():
+            global_state.set_global_attribute(name, value)

@@ -1,0 +1,110 @@
+"""Triggers: when a hook fires, apart from what it does."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import numbers
+from typing import NamedTuple
+
+
+class Moment(NamedTuple):
+    """A point in a training run."""
+
+    step: int  # The value of global_step.
+    epochs: int  # Epochs completed.
+    seconds: float  # Since this process started the run.
+    batches: int  # Runs of the train op. Carries on after an interruption; otherwise starts at 0.
+
+
+class Trigger(abc.ABC):
+    """Decides whether a hook is due. Combine triggers with `|` and `&`."""
+
+    @abc.abstractmethod
+    def due(self, last: Moment, now: Moment) -> bool:
+        """Says whether to fire `now`, given when the hook `last` fired (or the run started).
+
+        It may be asked several times about one step, so it must change nothing.
+        """
+
+    def __or__(self, other: Trigger) -> Trigger:
+        return _Either(self, other) if isinstance(other, Trigger) else NotImplemented
+
+    def __and__(self, other: Trigger) -> Trigger:
+        return _Both(self, other) if isinstance(other, Trigger) else NotImplemented
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Measured(Trigger):
+    steps: int | None = None
+    seconds: float | None = None
+    epochs: int | None = None
+
+    def __post_init__(self) -> None:
+        name = type(self).__name__
+        given = {unit: value for unit, value in vars(self).items() if value is not None}
+        if len(given) != 1:
+            raise ValueError(f"{name} takes exactly one of steps, seconds and epochs; got {given}.")
+        ((unit, value),) = given.items()
+        kind, wanted = (
+            (numbers.Real, "number") if unit == "seconds" else (numbers.Integral, "whole number")
+        )
+        if isinstance(value, bool) or not isinstance(value, kind) or not float(value) > 0:
+            raise ValueError(f"{name}({unit}={value!r}): {unit} must be a {wanted} above 0.")
+
+
+class Every(_Measured):
+    """Fires on crossing a multiple of `steps` or `epochs`, or `seconds` after it last fired."""
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        if self.steps:
+            return now.step // self.steps > last.step // self.steps
+        if self.epochs:
+            return now.epochs // self.epochs > last.epochs // self.epochs
+        return self.seconds is not None and now.seconds - last.seconds >= self.seconds
+
+
+class After(_Measured):
+    """Is due from the moment that a limit is reached, and stays due."""
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        if self.steps:
+            return now.step >= self.steps
+        if self.epochs:
+            return now.epochs >= self.epochs
+        return self.seconds is not None and now.seconds >= self.seconds
+
+
+class FirstStep(Trigger):
+    """Fires after a run's first step, but not again when an interrupted run resumes."""
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return last.batches == 0 < now.batches
+
+
+@dataclasses.dataclass(frozen=True)
+class StepAfterEvery(Trigger):
+    """Fires at steps 1, N + 1, 2N + 1 and so on, where tf.estimator puts its summaries."""
+
+    steps: int
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return (now.step - 1) // self.steps > (last.step - 1) // self.steps
+
+
+@dataclasses.dataclass(frozen=True)
+class _Either(Trigger):
+    first: Trigger
+    second: Trigger
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return self.first.due(last, now) or self.second.due(last, now)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Both(Trigger):
+    first: Trigger
+    second: Trigger
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return self.first.due(last, now) and self.second.due(last, now)

@@ -1,0 +1,136 @@
+"""What the zoo's scripts share: their flags, their four modes, and the JSON line at the end."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from absl import app, flags
+
+import estimator
+
+FLAGS = flags.FLAGS
+
+# Errors whose message is all that a person at the terminal needs.
+_EXPLAINED = (OSError, ValueError, RuntimeError, tf.errors.OpError)
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    images: np.ndarray
+    labels: np.ndarray
+
+    def input_fn(self, batch_size: int, *, training: bool) -> Callable[[], Any]:
+        return estimator.inputs.numpy_input_fn(
+            {"image": self.images},
+            self.labels,
+            batch_size=batch_size,
+            num_epochs=None if training else 1,
+            shuffle=training,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    name: str
+    model_fn: Callable[..., estimator.EstimatorSpec]
+    params: Mapping[str, Any]
+    train: Examples
+    test: Examples
+
+
+def define_flags(*, max_steps: int, batch_size: int, learning_rate: float, eval_steps: int) -> None:
+    """Defines the shared flags, with this script's defaults."""
+    estimator.flags.define_flags()
+    where = {"module_name": sys.argv[0]}
+    flags.DEFINE_enum(
+        "mode",
+        "train",
+        ["train", "evaluate", "predict", "export"],
+        "train also evaluates and exports; predict prints a JSON line for each test example.",
+        **where,
+    )
+    for name, default, text in (
+        ("max_steps", max_steps, "The step at which training ends."),
+        ("batch_size", batch_size, "Examples in a training step."),
+        ("eval_every_steps", eval_steps, "Steps between evaluations."),
+    ):
+        flags.DEFINE_integer(name, default, text, lower_bound=1, **where)
+    flags.DEFINE_float("learning_rate", learning_rate, "Adam's first learning rate.", **where)
+    flags.register_validator(
+        "learning_rate", lambda rate: 0 < rate < math.inf, "It must be a number above 0."
+    )
+
+
+def run(make_job: Callable[[], Job]) -> None:
+    """Parses the flags, does what --mode says, and ends standard output with the metrics."""
+
+    def main(argv: Sequence[str]) -> None:
+        if len(argv) > 1:
+            raise app.UsageError(f"Unexpected arguments {argv[1:]}. Flags start with --.")
+        try:
+            result = _run_mode(make_job())
+        except _EXPLAINED as error:
+            if FLAGS.verbosity > 0:
+                raise
+            sys.exit(f"{type(error).__name__}: {error}\n(--verbosity=1 shows the traceback.)")
+        print(_json(result))
+
+    app.run(main)
+
+
+def _run_mode(job: Job) -> dict[str, Any]:
+    shared = {name: FLAGS[name].value for name in ("max_steps", "batch_size", "learning_rate")}
+    model = estimator.Estimator(
+        job.model_fn,
+        config=estimator.flags.run_config(model_dir=FLAGS.model_dir or f"runs/{job.name}"),
+        params={**shared, **job.params},
+    )
+    test_input = job.test.input_fn(_even_batch(len(job.test.labels)), training=False)
+    image = tf.TensorSpec([None, *job.test.images.shape[1:]], job.test.images.dtype)
+    receiver = estimator.export.build_raw_serving_input_receiver_fn({"image": image})
+
+    if FLAGS.mode == "train":
+        metrics, (exported,) = estimator.train_and_evaluate(
+            model,
+            estimator.TrainSpec(
+                job.train.input_fn(FLAGS.batch_size, training=True), FLAGS.max_steps
+            ),
+            estimator.EvalSpec(
+                test_input,
+                steps=None,
+                exporters=estimator.FinalExporter("final", receiver),
+                every_n_steps=FLAGS.eval_every_steps,
+            ),
+        )
+        return {**metrics, "export_dir": os.fsdecode(exported)}
+
+    if model.latest_checkpoint() is None:
+        raise ValueError(
+            f"--mode={FLAGS.mode} needs a trained model, and --model_dir={model.model_dir} has no "
+            "checkpoint. Run with --mode=train first."
+        )
+    metrics = model.evaluate(test_input)
+    if FLAGS.mode == "predict":
+        for prediction in model.predict(test_input):
+            print(_json(prediction))
+    elif FLAGS.mode == "export":
+        base = os.path.join(model.model_dir, "export", "final")
+        metrics["export_dir"] = os.fsdecode(model.export_saved_model(base, receiver))
+    return metrics
+
+
+def _even_batch(rows: int) -> int:
+    """Returns a batch size that divides `rows`, since the reported loss is a mean over batches."""
+    return max(size for size in range(1, 501) if rows % size == 0)
+
+
+def _json(values: Mapping[str, Any]) -> str:
+    return json.dumps({name: np.asarray(value).tolist() for name, value in values.items()})
