@@ -24,9 +24,13 @@ def python_215() -> str:
     if not (folder / "ready").exists():
         base = sys.executable if sys.version_info[:2] == (3, 11) else shutil.which("python3.11")
         if base is None:
-            sys.exit("TensorFlow 2.15 needs Python 3.11. Put python3.11 on PATH, or set TF215_PYTHON.")
+            sys.exit(
+                "TensorFlow 2.15 needs Python 3.11. Put python3.11 on PATH, or set TF215_PYTHON."
+            )
         subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *_PACKAGES], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", *_PACKAGES], check=True, stdout=sys.stderr
+        )
         (folder / "ready").touch()
     return python
 

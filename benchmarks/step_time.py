@@ -48,7 +48,9 @@ def spread(values: list[float], digits: int) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--models", nargs="+", choices=["small", "medium"], default=["small", "medium"])
+    parser.add_argument(
+        "--models", nargs="+", choices=["small", "medium"], default=["small", "medium"]
+    )
     options = parser.parse_args()
     old_python, met = python_215(), True
     for model in options.models:
@@ -57,14 +59,18 @@ def main() -> int:
         print(f"{model}: median (least to most) of {options.rounds} rounds")
         for measure, digits in (("steps/s", 0), ("predict ms", 2)):
             for side, name in enumerate(("2.15", "ours")):
-                print(f"  {measure:<11} {name}  {spread([r[side][measure] for r in rounds], digits)}")
+                print(
+                    f"  {measure:<11} {name}  {spread([r[side][measure] for r in rounds], digits)}"
+                )
         ratios = [new["steps/s"] / old["steps/s"] for old, new in rounds]
         print(f"  steps/s, ours over 2.15: {spread(ratios, 2)}", flush=True)
         if model == "small":
             latency = statistics.median(new["predict ms"] for _, new in rounds)
             met = statistics.median(ratios) >= LEAST_SPEEDUP and latency < MOST_PREDICT_MS
     if not met:
-        print(f"Missed: the small model must reach {LEAST_SPEEDUP}x, and predict in {MOST_PREDICT_MS} ms.")
+        print(
+            f"Missed: the small model must reach {LEAST_SPEEDUP}x, and predict in {MOST_PREDICT_MS} ms."
+        )
     return 0 if met else 1
 
 

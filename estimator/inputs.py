@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator import iterators
+
 __all__ = ["numpy_input_fn", "pandas_input_fn"]
 
 _LARGEST_CONSTANT_BYTES = 1 << 20
@@ -179,11 +181,9 @@ def _batches(data: dict[str, Any], batch_size: int, epochs: int | None, shuffle:
     if tf.executing_eagerly():
         columns = iter(next(iter(dataset)))
     else:
-        iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
-        tf.compat.v1.add_to_collection(
-            tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, iterator.initializer
-        )
-        columns = iter(iterator.get_next())
+        batch, initializer = iterators.read(dataset)
+        tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, initializer)
+        columns = iter(batch)
     parts = [
         {key: next(columns) for key in part} if isinstance(part, dict) else next(columns)
         for part in data.values()

@@ -8,24 +8,12 @@ import tensorflow as tf
 
 from . import console, graph_walk
 from .protocol import Hook, LoopInternals, LoopState, Phase
-from .triggers import Moment, Trigger
+from .triggers import Every, EveryBatches
 
 _FIX = (
     "Pass global_step=tf.compat.v1.train.get_global_step() to minimize() or apply_gradients(), "
     "or use train_op=tf.compat.v1.train.get_global_step().assign_add(1) with a Keras optimizer."
 )
-
-
-class _Patience(Trigger):
-    """Is due each time that both limits have passed."""
-
-    def __init__(self, batches: int, seconds: float) -> None:
-        self.batches, self.seconds = batches, seconds
-
-    def due(self, last: Moment, now: Moment) -> bool:
-        return now.batches - last.batches >= self.batches and (
-            now.seconds - last.seconds >= self.seconds
-        )
 
 
 class StallHook(Hook):
@@ -39,8 +27,8 @@ class StallHook(Hook):
         self._can_advance = any(global_step in graph_walk.variables_written(op) for op in step_ops)
         # Gradient accumulation advances it only now and then, so it gets far more patience. A
         # train op that cannot advance it gets a little, because a hook may do that instead.
-        self._limit = _Patience(10_000, 3.0) if self._can_advance else _Patience(5, 2.0)
-        self.trigger = self._limit
+        self._batches = 10_000 if self._can_advance else 5
+        self.trigger = Every(seconds=2) & EveryBatches(self._batches)
 
     def start(self, loop: LoopState) -> None:
         self._first_step = self._seen_step = loop.step
@@ -49,7 +37,7 @@ class StallHook(Hook):
         if loop.step == self._seen_step:
             cause = "does not advance it" if self._can_advance else "has no op that changes it"
             raise RuntimeError(
-                f"global_step has stayed at {loop.step:,} for at least {self._limit.batches:,} "
+                f"global_step has stayed at {loop.step:,} for at least {self._batches:,} "
                 f"batches, so training would never reach its limit: train_op {cause}.\n  {_FIX}"
             )
         self._seen_step = loop.step

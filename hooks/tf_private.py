@@ -23,13 +23,19 @@ def make_callable(
     fetches: Sequence[tf.Tensor] = (),
     targets: Sequence[tf.Operation] = (),
     inline: bool = False,
+    swaps: Sequence[tuple[tf.Tensor, tf.Tensor]] = (),
 ) -> Callable[..., list[Any]]:
-    """Prebuilds a run. `Session.make_callable` looks its executor up again on every call."""
+    """Prebuilds a run. `Session.make_callable` looks its executor up again on every call.
+
+    `inline` keeps it on the calling thread. Each of `swaps` is (a tensor, the one it stands for).
+    """
     options = config_pb2.CallableOptions(
         feed=[tensor.name for tensor in feeds],
         fetch=[tensor.name for tensor in fetches],
         target=[op.name for op in targets],
     )
+    for source, replaced in swaps:
+        options.tensor_connection.add(from_tensor=source.name, to_tensor=replaced.name)
     if inline:
         options.run_options.inter_op_thread_pool = -1
     return session._make_callable_from_options(options)

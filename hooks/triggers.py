@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import math
 import numbers
 from typing import NamedTuple
 
@@ -93,6 +94,16 @@ class StepAfterEvery(Trigger):
 
 
 @dataclasses.dataclass(frozen=True)
+class EveryBatches(Trigger):
+    """Fires after that many runs of the train op, whatever they did to global_step."""
+
+    batches: int
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return now.batches - last.batches >= self.batches
+
+
+@dataclasses.dataclass(frozen=True)
 class _Either(Trigger):
     first: Trigger
     second: Trigger
@@ -108,3 +119,39 @@ class _Both(Trigger):
 
     def due(self, last: Moment, now: Moment) -> bool:
         return self.first.due(last, now) and self.second.due(last, now)
+
+
+class Horizon(NamedTuple):
+    """A trigger cannot be due within an epoch while all three counters are below these."""
+
+    step: float = math.inf
+    seconds: float = math.inf
+    batches: float = math.inf
+
+    def sooner(self, other: Horizon) -> Horizon:
+        return Horizon(*map(min, self, other))
+
+
+def horizon(trigger: Trigger | None, last: Moment, now: Moment) -> Horizon:
+    """Says how long the loop may go without asking `trigger`. A user's own is asked every step."""
+    if trigger is None:
+        return Horizon()
+    if trigger.due(last, now):
+        return Horizon(batches=0)
+    if type(trigger) is Every and trigger.steps:
+        return Horizon(step=(last.step // trigger.steps + 1) * trigger.steps)
+    if type(trigger) is Every:
+        return Horizon(seconds=last.seconds + (trigger.seconds or math.inf))
+    if type(trigger) is After:
+        return Horizon(step=trigger.steps or math.inf, seconds=trigger.seconds or math.inf)
+    if type(trigger) is StepAfterEvery:
+        return Horizon(step=((last.step - 1) // trigger.steps + 1) * trigger.steps + 1)
+    if type(trigger) is EveryBatches:
+        return Horizon(batches=last.batches + trigger.batches)
+    if type(trigger) is FirstStep:
+        return Horizon(batches=math.inf if last.batches else 1)
+    if type(trigger) is _Either:
+        return horizon(trigger.first, last, now).sooner(horizon(trigger.second, last, now))
+    if type(trigger) is _Both:
+        return horizon(trigger.second if trigger.first.due(last, now) else trigger.first, last, now)
+    return Horizon(batches=0)

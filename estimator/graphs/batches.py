@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
+from estimator import iterators
 from hooks import graph_walk
 
 NO_DATA = (
@@ -57,13 +58,15 @@ def to_batch(result: Any) -> Batch:
     hooks: tuple[v1.train.SessionRunHook, ...] = ()
     if isinstance(result, tf.data.Dataset):
         try:
-            iterator = v1.data.make_initializable_iterator(result)
+            result, initializer = iterators.read(result)
         except ValueError as error:
+            if "is different from the graph" not in str(error):
+                raise
             raise ValueError(
                 "input_fn returned a dataset that was made outside it. Create the dataset inside "
                 "input_fn: each call builds a new graph."
             ) from error
-        result, hooks = iterator.get_next(), (_StartInput(iterator.initializer),)
+        hooks = (_StartInput(initializer),)
     if isinstance(result, Iterator):
         raise TypeError(
             f"input_fn returned {result!r:.100}. Return a tf.data.Dataset or tensors; "

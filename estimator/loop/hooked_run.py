@@ -101,6 +101,8 @@ class HookedRun:
             self.feeds.update(request.feed_dict or {})
             if request.options is not None:
                 _merge_options(self._options, request.options)
+        if self._prebuilt.inline and not self._options.ByteSize():
+            self._options.inter_op_thread_pool = -1
         self.results = dict.fromkeys(requests)
         wanted = {
             key: asked.fetches for key, asked in requests.items() if asked.fetches is not None

@@ -15,7 +15,6 @@ from tensorflow.compat import v1
 
 from estimator import files
 from estimator.loop.pipeline import Pipeline
-from estimator.loop.prebuilt import PrebuiltRun
 from hooks import console, graph_walk, tf_private
 
 MOST_BYTES = 8 << 20
@@ -147,7 +146,7 @@ class InputPosition:
 
     def _replay(self, read: tf.Operation, batches: int) -> None:
         console.info(f"Skipping the {batches:,} batches that were read before the interruption.")
-        skip = PrebuiltRun(self._session, [], targets=[read])
+        skip = tf_private.make_callable(self._session, targets=[read])
         started = 0.0
         for index in range(batches):
             try:

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator import iterators
 from hooks import tf_private
 
 _TIMED_RUNS = 10
@@ -32,7 +33,7 @@ class PrebuiltRun:
         feeds: Sequence[tf.Tensor] = (),
     ) -> None:
         self._session = session
-        self._signature = {"feeds": feeds, "fetches": fetches, "targets": targets}
+        self._signature: dict[str, Any] = {"feeds": feeds, "fetches": fetches, "targets": targets}
         self._callable: Any = None
         self._timings: list[float] = []
         self.inline = False
@@ -58,7 +59,10 @@ class PrebuiltRun:
         return results
 
     def _build(self) -> Any:
-        return tf_private.make_callable(self._session, inline=self.inline, **self._signature)
+        swaps = iterators.direct_reads(self._session.graph) if self.inline else []
+        return tf_private.make_callable(
+            self._session, inline=self.inline, swaps=swaps, **self._signature
+        )
 
 
 def _with_origin(error: tf.errors.OpError, graph: tf.Graph) -> tf.errors.OpError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from tensorflow.compat import v1
 
 from estimator import files
 from hooks import Hook, LoopState, Moment, Phase
+from hooks.triggers import Horizon, horizon
 
 
 def _phase(hook: v1.train.SessionRunHook) -> Phase:
@@ -28,10 +30,18 @@ class Schedule:
             index for index, hook in enumerate(self.ours) if type(hook).fetches is not Hook.fetches
         ]
         self._last: list[Moment] = []
+        self.quiet_until = Horizon(batches=0)  # No hook is due before it.
 
     def reset(self, now: Moment) -> None:
         """Counts every trigger from `now`."""
         self._last = [now] * len(self.ours)
+        self.quiet_until = Horizon(batches=0)
+
+    def look_ahead(self, now: Moment) -> None:
+        """Works out `quiet_until`. Call it whenever hooks have run, as they may change triggers."""
+        pairs = zip(self.ours, self._last, strict=True)
+        horizons = (horizon(hook.trigger, last, now) for hook, last in pairs)
+        self.quiet_until = functools.reduce(Horizon.sooner, horizons, Horizon())
 
     def requests(self, loop: LoopState, expected: Moment) -> dict[int, v1.train.SessionRunArgs]:
         """Asks the hooks that will be due after the next step what they want computed in it."""

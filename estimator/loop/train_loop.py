@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator import files
+from estimator import files, iterators
 from estimator.checkpoints import run_record
 from estimator.checkpoints.store import CheckpointStore
 from estimator.config import RunConfig
@@ -98,6 +98,7 @@ class TrainLoop:
         # Fetched beside train_op, global_step may be the value from before the update.
         with tf.control_dependencies([self.step_graph.train_op]):
             self._step_after = self._global_step.read_value()
+        iterators.add_direct_reads()
 
     def _on_session(self, session: v1.Session, coordinator: tf.train.Coordinator) -> None:
         """Takes the first session, and each one that replaces a lost one."""
@@ -144,6 +145,7 @@ class TrainLoop:
             self.input_ended = False
             for hook in self._schedule.ours:
                 hook.before_epoch(self)
+            self._schedule.look_ahead(self._now())
             yield self.epoch
             if self.interrupted:
                 return
@@ -159,14 +161,17 @@ class TrainLoop:
         while not self.input_ended and not self._should_stop():
             self._step_ran = False
             yield self.step
-            if self._step_ran:
+            if self._step_ran and not self._is_quiet(self.step, self._batches):
                 self._fire(self._run.results)
 
     def run(self) -> None:
         """Runs the train op once, with whatever the hooks want computed beside it."""
-        expected = Moment(self.step + 1, self._epochs_done, self._seconds(), self._batches + 1)
+        requests = None
+        if not self._is_quiet(self.step + 1, self._batches + 1):
+            expected = self._now()._replace(step=self.step + 1, batches=self._batches + 1)
+            requests = self._schedule.requests(self, expected)
         try:
-            loss, step = self._run.run(requests=self._schedule.requests(self, expected))
+            loss, step = self._run.run(requests=requests)
             self.loss, self.step = float(loss), int(step)
             self._batches += 1
             self._step_ran = self._weights_changed = True
@@ -192,6 +197,11 @@ class TrainLoop:
                 self.fetched = fetched.get(index)
                 hook.fire(self)
                 now = now._replace(step=self.step)  # A hook may have rolled back.
+        schedule.look_ahead(now)
+
+    def _is_quiet(self, step: int, batches: int) -> bool:
+        until = self._schedule.quiet_until
+        return step < until.step and batches < until.batches and self._seconds() < until.seconds
 
     def _should_stop(self) -> bool:
         if self.stop_reason is None:

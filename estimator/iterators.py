@@ -1,0 +1,53 @@
+"""Reads a dataset's batches, in a way that lets a short step take them without changing threads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+_READS = ("estimator_iterator_reads",)
+_DIRECT_READS = ("estimator_direct_reads",)
+
+
+def read(dataset: tf.data.Dataset) -> tuple[Any, tf.Operation]:
+    """Returns the next batch, and the op that starts the input."""
+    iterator = v1.data.make_initializable_iterator(dataset)
+    graph = v1.get_default_graph()
+    earlier = len(graph.get_operations())
+    batch = iterator.get_next()
+    (op,) = (op for op in graph.get_operations()[earlier:] if op.type == "IteratorGetNext")
+    graph.add_to_collection(_READS, op)
+
+    def pinned(value: Any) -> Any:
+        # The graph optimizer forgets the shape of a tensor that is swapped for its direct read.
+        # With the shape restated it makes the same choices, and so the same numbers, either way.
+        is_output = isinstance(value, tf.Tensor) and value.op is op
+        return tf.ensure_shape(value, value.shape) if is_output else value
+
+    return tf.nest.map_structure(pinned, batch), iterator.initializer
+
+
+def add_direct_reads() -> None:
+    """Gives each read a twin that blocks the calling thread. Call it when the graph is complete.
+
+    IteratorGetNext hands its work to another thread, which is a third of a small model's step.
+    The twin is only for runs on the caller's thread: in the shared pool it could deadlock.
+    """
+    graph = v1.get_default_graph()
+    waited_for = {earlier for op in graph.get_operations() for earlier in op.control_inputs}
+    for op in graph.get_collection(_READS):
+        if op not in waited_for:  # Else both would run, and each take a batch.
+            with graph.device(op.device), graph.control_dependencies(op.control_inputs):
+                twin = tf.raw_ops.IteratorGetNextSync(
+                    iterator=op.inputs[0],
+                    output_types=op.get_attr("output_types"),
+                    output_shapes=op.get_attr("output_shapes"),
+                )
+            graph.add_to_collection(_DIRECT_READS, list(zip(twin, op.outputs, strict=True)))
+
+
+def direct_reads(graph: tf.Graph) -> list[tuple[tf.Tensor, tf.Tensor]]:
+    """Returns (twin, original) for each tensor of each read."""
+    return [pair for pairs in graph.get_collection(_DIRECT_READS) for pair in pairs]
