@@ -69,7 +69,7 @@ def main() -> int:
             met = statistics.median(ratios) >= LEAST_SPEEDUP and latency < MOST_PREDICT_MS
     if not met:
         print(
-            f"Missed: the small model must reach {LEAST_SPEEDUP}x, and predict in {MOST_PREDICT_MS} ms."
+            f"Missed: the small model needs {LEAST_SPEEDUP}x and a predict in {MOST_PREDICT_MS} ms."
         )
     return 0 if met else 1
 

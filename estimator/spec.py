@@ -102,7 +102,8 @@ def _check_tensor(field: str, value: Any, *, op_allowed: bool = False) -> None:
         raise TypeError(f"{field} must be {kind}; got {type(value).__name__} {value!r:.200}.")
     if tf.executing_eagerly():
         return
-    if getattr(keras_objects.unwrap(value), "graph", None) is not v1.get_default_graph():
+    dense = value.flat_values if isinstance(value, tf.RaggedTensor) else keras_objects.unwrap(value)
+    if getattr(dense, "graph", None) is not v1.get_default_graph():
         raise ValueError(
             f"{field} must be from the default graph, but {value!r:.200} was made outside it. "
             "Create every tensor inside input_fn or model_fn: each call builds a new graph."

@@ -30,16 +30,16 @@ def as_op(element: Any) -> tf.Operation:
     return element if isinstance(element, tf.Operation) else element.op
 
 
-def parents(op: tf.Operation) -> list[tf.Operation]:
-    return [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+def parents(op: tf.Operation, fed: Collection[str] = ()) -> list[tf.Operation]:
+    return [t.op for t in op.inputs if not (fed and t.name in fed)] + list(op.control_inputs)
 
 
-def ancestors(roots: Iterable[Any]) -> set[tf.Operation]:
-    """Returns every op that runs when `roots` are fetched, themselves included."""
+def ancestors(roots: Iterable[Any], *, fed: Collection[str] = ()) -> set[tf.Operation]:
+    """Returns every op that runs for `roots`, when the tensors named in `fed` are given."""
     found = {as_op(root) for root in roots}
     pending = list(found)
     while pending:
-        for parent in parents(pending.pop()):
+        for parent in parents(pending.pop(), fed):
             if parent not in found:
                 found.add(parent)
                 pending.append(parent)

@@ -103,6 +103,8 @@ class NanHook(Hook):
         if found is None:
             return None, "The batch is finite when run again, so a random op is involved."
         failed, first = found
+        if any(first is tensor for tensor in inputs.values()):
+            return failed, "The first non-finite tensor is an input."
         variables = graph_walk.variables_used(first.op)
         read = f", read from the variable {variables[0].name}" if variables else ""
         return failed, f"First non-finite tensor: {first.name}{read}."

@@ -30,13 +30,15 @@ def trace(
     Returns None if the fault does not come back, as when it hangs on a random draw.
     """
     graph = session.graph
-    tensors = [
+    given = [graph.as_graph_element(key) for key in tf.nest.flatten(list(feeds), True)]
+    computed = graph_walk.ancestors(suspects, fed={tensor.name for tensor in given})
+    outputs = [
         tensor
-        for op in graph_walk.in_creation_order(graph_walk.ancestors(suspects))
+        for op in graph_walk.in_creation_order(computed)
         if graph.is_fetchable(op) and not tf_private.in_v1_control_flow(op)
         for tensor in op.outputs
-        if is_float(tensor)
     ]
+    tensors = list(filter(is_float, [*given, *outputs]))
     bad: dict[str, int] = {}
     for start in range(0, len(tensors), _TENSORS_PER_RUN):
         chunk = tensors[start : start + _TENSORS_PER_RUN]

@@ -20,8 +20,8 @@ class Summaries:
     """The tf.summary calls that were made while a graph was built."""
 
     recording: tf.Tensor  # Fed True on the steps that the summary hook chooses.
-    when_due: list[tf.Tensor] = dataclasses.field(default_factory=list)
-    every_step: list[tf.Tensor] = dataclasses.field(default_factory=list)
+    when_due: list[Any] = dataclasses.field(default_factory=list)
+    every_step: list[Any] = dataclasses.field(default_factory=list)
     initializers: list[tf.Operation] = dataclasses.field(default_factory=list)
     flushes: list[tf.Operation] = dataclasses.field(default_factory=list)
 
@@ -29,11 +29,12 @@ class Summaries:
 @contextlib.contextmanager
 def capture(directory: str) -> Iterator[Summaries]:
     """Sets a default writer and step. The result is filled in when the block ends."""
-    graph = v1.get_default_graph()
+    graph, global_step = v1.get_default_graph(), v1.train.get_or_create_global_step()
     with tf.name_scope("summary_writer"):
         found = Summaries(v1.placeholder_with_default(False, [], name="recording"))
         writer = tf.summary.create_file_writer(directory)
-        step = v1.train.get_or_create_global_step() + 1
+        step = global_step + 1
+    made_before = len(graph.get_operations())
     ours = [op for op in graph.get_operations() if op.type == "CreateSummaryFileWriter"]
 
     def should_record() -> Any:
@@ -43,9 +44,15 @@ def capture(directory: str) -> Iterator[Summaries]:
     with writer.as_default(step=step), tf.summary.record_if(should_record):
         yield found
 
-    for written in v1.summary.all_v2_summary_ops():
-        if tf.get_static_value(written) is not None and not written.op.control_inputs:
-            continue
+    # A tf.function that only writes summaries is in no collection, and nothing depends on it.
+    calls = [
+        user
+        for op in graph.get_operations()
+        if op.type == "CreateSummaryFileWriter"
+        for user in op.inputs[0].consumers()
+        if user.type == "StatefulPartitionedCall" and not graph_walk.variables_written(user)
+    ]
+    for written in [*v1.summary.all_v2_summary_ops(), *calls]:
         scheduled = found.recording.op in graph_walk.ancestors([written])
         (found.when_due if scheduled else found.every_step).append(written)
     for op in graph.get_operations():
@@ -55,10 +62,15 @@ def capture(directory: str) -> Iterator[Summaries]:
         if op not in ours or users - {op.type, "FlushSummaryWriter"}:  # No empty event file.
             found.initializers.append(op)
             found.flushes.append(tf.raw_ops.FlushSummaryWriter(writer=op.inputs[0]))
+    if found.initializers:  # Else the default step could be read after train_op has advanced it.
+        for op in graph.get_operations()[made_before:]:
+            advances = global_step.op in graph_walk.variables_written(op)
+            if advances and not tf_private.in_v1_control_flow(op):
+                tf_private.run_after(op, [step.op])
     graph.add_to_collection(_KEY, found)
 
 
-def recording_request(graph: tf.Graph) -> tuple[list[tf.Tensor], dict[tf.Tensor, bool]]:
+def recording_request(graph: tf.Graph) -> tuple[list[Any], dict[tf.Tensor, bool]]:
     """Returns what a step must fetch and feed for its tf.summary calls to write."""
     for found in graph.get_collection(_KEY):
         if found.initializers:

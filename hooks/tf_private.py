@@ -48,6 +48,11 @@ def run_after(op: tf.Operation, earlier: Iterable[tf.Operation]) -> None:
             op._add_control_input(other)
 
 
+def run_side_effects_in_branches(graph: tf.Graph) -> None:
+    """Makes each later cond and while_loop run every stateful op in it, as in a tf.function."""
+    graph._add_control_dependencies = True
+
+
 def in_v1_control_flow(op: tf.Operation) -> bool:
     """Says whether `op` is inside a TF1 cond or while_loop, where no outside edge may lead."""
     return op._control_flow_context is not None

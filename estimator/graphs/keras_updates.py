@@ -17,16 +17,18 @@ from estimator.spec import EstimatorSpec, ModeKeys
 from hooks import console, graph_walk, tf_private
 
 
+def results(spec: EstimatorSpec, mode: str) -> list[Any]:
+    """Returns what a step in `mode` computes of `spec`."""
+    wanted = [spec.train_op if mode == ModeKeys.TRAIN else spec.predictions, spec.loss]
+    return [part for part in tf.nest.flatten(wanted, True) if hasattr(part, "graph")]
+
+
 def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[tf.Operation]:
     """Returns the updates that must run with each step in `mode`."""
     if not variables.all:
         return []
     graph = v1.get_default_graph()
-    outputs = (
-        [spec.train_op, spec.loss] if mode == ModeKeys.TRAIN else [spec.loss, spec.predictions]
-    )
-    roots = [r for r in tf.nest.flatten(outputs, expand_composites=True) if r is not None]
-    wired = graph_walk.ancestors(root for root in roots if hasattr(root, "graph"))
+    wired = graph_walk.ancestors(results(spec, mode))
     # Outside training only metrics and seeds move, even if model_fn builds its optimizer anyway.
     moving = set(variables.all) if mode == ModeKeys.TRAIN else set(variables.seeds)
     if mode == ModeKeys.EVAL:

@@ -16,6 +16,7 @@ from tensorflow.compat import v1
 
 from estimator import keras_objects
 from estimator.checkpoints.restore import mark_optional
+from estimator.graphs import keras_equality
 from hooks import tf_private
 
 
@@ -49,7 +50,11 @@ def tracked(seed: int | None) -> Iterator[KerasVariables]:
         _register(variable, callers, found)
         return variable
 
-    with tf_private.fresh_keras_state(seed), tf.variable_creator_scope(create):
+    with (
+        tf_private.fresh_keras_state(seed),
+        keras_equality.by_value(keras_folder()),
+        tf.variable_creator_scope(create),
+    ):
         yield found
 
 
@@ -90,6 +95,7 @@ def _register(variable: tf.Variable, callers: list[object], found: KerasVariable
 
     graph = variable.graph
     found.all[variable.op] = variable
+    tf_private.run_side_effects_in_branches(graph)  # Optimizers update inside conds too.
     if any(isinstance(caller, keras.random.SeedGenerator) for caller in callers):
         found.seeds.add(variable.op)
         with graph.as_default():

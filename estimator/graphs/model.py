@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -14,6 +14,7 @@ from estimator import arguments, keras_objects
 from estimator.config import RunConfig
 from estimator.graphs import keras_updates, keras_variables
 from estimator.spec import EstimatorSpec
+from hooks import graph_walk, tf_private
 
 MODEL_FN_ARGUMENTS = ("features", "labels", "mode", "params", "config")
 
@@ -49,7 +50,9 @@ def new_graph(config: RunConfig) -> Iterator[tf.Graph]:
         yield graph
 
 
-def run_model_fn(call: Callable[[], EstimatorSpec], mode: str, config: RunConfig) -> Model:
+def run_model_fn(
+    call: Callable[[], EstimatorSpec], inputs: Collection[tf.Tensor], mode: str, config: RunConfig
+) -> Model:
     """Runs `call`, which calls the model_fn, in the default graph."""
     with keras_variables.tracked(config.tf_random_seed) as variables:
         try:
@@ -58,7 +61,27 @@ def run_model_fn(call: Callable[[], EstimatorSpec], mode: str, config: RunConfig
             if fix := keras_objects.fix_for(error):
                 _add_to_message(error, fix)
             raise
-    return Model(spec, keras_updates.connect(spec, mode, variables))
+    updates = keras_updates.connect(spec, mode, variables)
+    step = graph_walk.ancestors([*keras_updates.results(spec, mode), *updates])
+    _wait_for_batch(step, inputs, {*variables.all, v1.train.get_global_step().op})
+    return Model(spec, updates)
+
+
+def _wait_for_batch(
+    step: set[tf.Operation], inputs: Collection[tf.Tensor], variables: set[tf.Operation]
+) -> None:
+    """Keeps the attempt that finds the end of the input from counting as a step.
+
+    Counters, seeds and weight decay need no batch, so they would change before the read fails.
+    """
+    read = [tensor.op for tensor in inputs if tensor.op in step]
+    early = step - graph_walk.descendants(read, step) - graph_walk.ancestors(read)
+    writers = [op for op in early if variables.intersection(graph_walk.variables_written(op))]
+    if read and writers:
+        arrived = tf.group(*read, name="batch_arrived")
+        for op in writers:
+            if not tf_private.in_v1_control_flow(op):
+                tf_private.run_after(op, [arrived])
 
 
 def _add_to_message(error: Exception, fix: str) -> None:

@@ -10,7 +10,6 @@ from tensorflow.compat import v1
 
 from estimator.loop.prebuilt import PrebuiltRun
 
-
 _FILE_OPS = ("SaveV2", "RestoreV2", "MergeV2Checkpoints")
 _FILE_FAULTS = ("File too large", "Read less bytes", "Read fewer bytes")
 

@@ -153,13 +153,14 @@ class Estimator:
         """
         if serving_input_receiver_fn is not None:
             arguments.check_callable("serving_input_receiver_fn", serving_input_receiver_fn)
-        pinned = None if checkpoint_path is None else self._checkpoint(checkpoint_path)
-        return Predictor(
-            self._program(),
-            serving_input_receiver_fn,
-            predict_keys,
-            lambda: pinned or self.latest_checkpoint(),
-        )
+        checkpoint = self._checkpoint(checkpoint_path)
+
+        def find_checkpoint() -> str | None:
+            # Training may have pruned it before the predictor's first call.
+            pruned = checkpoint and not files.gfile.exists(checkpoint + ".index")
+            return self.latest_checkpoint() if pruned and not checkpoint_path else checkpoint
+
+        return Predictor(self._program(), serving_input_receiver_fn, predict_keys, find_checkpoint)
 
     def export_saved_model(
         self,

@@ -16,7 +16,7 @@ from estimator.loop import graph_files
 from estimator.runner.inference import InferenceSession, Weights
 from estimator.runner.program import Program
 from estimator.spec import ModeKeys
-from hooks import console, events
+from hooks import console, events, graph_walk
 
 LOSS, GLOBAL_STEP = "loss", "global_step"
 
@@ -26,6 +26,7 @@ class _EvalGraph:
         with program.new_graph() as self.graph:
             batch = program.read_input(input_fn, ModeKeys.EVAL)
             self.can_end = batch.can_end()
+            inputs = list(batch.named_tensors().values())
             model = program.build(batch.features, batch.labels, ModeKeys.EVAL)
             spec = model.spec
             for name in {LOSS, GLOBAL_STEP}.intersection(spec.eval_metric_ops):
@@ -41,10 +42,14 @@ class _EvalGraph:
             }
             self.values[GLOBAL_STEP] = v1.train.get_global_step()
             self.update = tf.group(*(update for _, update in pairs.values()), *model.updates)
+            # If no metric reads the input, only reading it here can find where it ends.
+            unread = graph_walk.ancestors([self.update]).isdisjoint(t.op for t in inputs)
+            self.unread_inputs = [tensor.op for tensor in inputs] if unread else []
             self.weights = Weights(spec.scaffold)
         self.hooks = [*batch.hooks, *spec.evaluation_hooks]
         # Hooks that model_fn made expect to serve one evaluation, and may gather state.
-        self.reusable = not spec.evaluation_hooks
+        self.has_own_hooks = bool(spec.evaluation_hooks)
+        self.reusable = not self.has_own_hooks
         self.input_fn = input_fn
 
     def run(
@@ -55,7 +60,8 @@ class _EvalGraph:
         checkpoint: str | None,
     ) -> dict[str, Any] | None:
         """Returns None if there was no batch."""
-        if steps is None and not self.can_end and not hooks and self.reusable:
+        until_input_ends = steps is None and not hooks and not self.has_own_hooks
+        if until_input_ends and not self.can_end:
             raise ValueError(
                 "input_fn returns constant tensors, so evaluation would never end. Pass steps=1, "
                 "or return a tf.data.Dataset."
@@ -67,7 +73,8 @@ class _EvalGraph:
             InferenceSession(program, self.weights, [*self.hooks, *hooks]) as session,
         ):
             self.reusable = self.reusable and not session.hooks_added_ops
-            session.prepare([], targets=[self.update], shown_fetches=self.update)
+            targets = [self.update, *(self.unread_inputs if until_input_ends else ())]
+            session.prepare([], targets=targets, shown_fetches=self.update)
             batches = 0
             while (steps is None or batches < steps) and session.run() is not None:
                 batches += 1

@@ -22,7 +22,7 @@ _BUILD_ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError)
 class Predictor:
     """Call it with a batch of features: an array, or a dict of them. Threads may share one.
 
-    It loads its weights once, and keeps them until it is closed.
+    It serves the checkpoint that was the latest when it was made.
     """
 
     def __init__(
@@ -33,7 +33,6 @@ class Predictor:
         find_checkpoint: Callable[[], str | None],
     ) -> None:
         self._program, self._keys, self._find_checkpoint = program, keys, find_checkpoint
-        self._checkpoint: str | None = None
         self._inputs: dict[str, tf.TensorSpec] = {}
         self._opened: PredictionSession | None = None
         self._has_receiver = receiver_fn is not None
@@ -125,18 +124,17 @@ class Predictor:
                     "Receive a dense tensor and convert it."
                 )
         model = self._program.build(features, None, ModeKeys.PREDICT)
-        checkpoint = self._checkpoint or self._find_checkpoint()
         opened = PredictionSession(
             self._program,
             model,
             keys=self._keys,
             hooks=(),
-            checkpoint=checkpoint,
+            checkpoint=self._find_checkpoint(),
             feeds=list(inputs.values()),
         )
         if self._opened is not None:
             self._opened.session.close()
-        self._opened, self._checkpoint = opened, checkpoint
+        self._opened = opened
         self._inputs = {name: tf.TensorSpec(t.shape, t.dtype) for name, t in inputs.items()}
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from estimator.graphs.batches import Batch
 from estimator.spec import EstimatorSpec, ModeKeys
 from hooks import console
 
-_NEEDED = {ModeKeys.TRAIN: "train_op", ModeKeys.EVAL: "loss"}
+_NEEDED = {ModeKeys.TRAIN: ("loss", "train_op"), ModeKeys.EVAL: ("loss",)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,23 +38,13 @@ class Program:
             yield graph
 
     def build(self, features: Any, labels: Any, mode: str) -> model.Model:
-        built = model.run_model_fn(
-            lambda: self.call_model_fn(features, labels, mode), mode, self.config
+        inputs = Batch(features, labels).named_tensors().values()
+        return model.run_model_fn(
+            lambda: _checked(self.call_model_fn(features, labels, mode), mode),
+            inputs,
+            mode,
+            self.config,
         )
-        spec = built.spec
-        missing = (
-            [f for f in ("loss", _NEEDED[mode]) if getattr(spec, f) is None]
-            if mode in _NEEDED
-            else []
-        )
-        if mode == ModeKeys.PREDICT and isinstance(spec.predictions, dict) and not spec.predictions:
-            missing = [] if spec.export_outputs else ["predictions"]
-        if missing:
-            raise ValueError(
-                f"model_fn was called in mode {mode!r}, but returned a spec for mode "
-                f"{spec.mode!r} with no {missing[0]}. Pass on the mode that it is given."
-            )
-        return built
 
     def initial_weights(self, checkpoint: str | None) -> contextlib.AbstractContextManager[None]:
         """Applies the warm start, if there is no checkpoint. Open the session inside the block."""
@@ -67,3 +57,13 @@ class Program:
         if message not in self.warned:
             self.warned.add(message)
             console.warn(message)
+
+
+def _checked(spec: EstimatorSpec, mode: str) -> EstimatorSpec:
+    for field in _NEEDED.get(mode, ()):
+        if getattr(spec, field) is None:
+            raise ValueError(
+                f"model_fn was called in mode {mode!r}, but returned a spec for mode "
+                f"{spec.mode!r} with no {field}. Pass on the mode that it is given."
+            )
+    return spec

@@ -1,0 +1,40 @@
+# Each target makes .venv when it is missing. Set-up writes only to standard error.
+MAKEFLAGS += --no-print-directory
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: train test lint bench oracle
+
+train: .venv/installed
+	@$(BIN)/python -m model_zoo.digits $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/step_time.py $(ARGS)
+
+# Records what the real tf.estimator 2.15 does, then runs the tests that need it live.
+oracle: .venv/installed-dev
+	old="$$($(BIN)/python benchmarks/environments.py)" && "$$old" tests/oracle/record.py && \
+		TF215_PYTHON="$$old" $(BIN)/python -m pytest tests/oracle
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv .venv >&2
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv (TensorFlow is a 600 MB download)" >&2
+	@$(BIN)/python -m pip install -q -e . >&2
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv, with the test tools" >&2
+	@$(BIN)/python -m pip install -q -e '.[dev]' >&2
+	@touch $@ .venv/installed

@@ -1,0 +1,23 @@
+import logging
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def log(caplog):
+    caplog.set_level(logging.INFO, logger="estimator")
+    return caplog
+
+
+@pytest.fixture
+def warnings(log):
+    """Returns a function that lists our warnings so far."""
+    return lambda: [
+        record.getMessage()
+        for record in log.records
+        if record.name == "estimator" and record.levelno >= logging.WARNING
+    ]

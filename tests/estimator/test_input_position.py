@@ -1,0 +1,154 @@
+"""Where the input carries on from, and what saving that costs."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.compat import v1
+
+import estimator
+from estimator.loop import input_position
+from tests.support import At, Crash, crash, increment, make
+
+Dataset = tf.data.Dataset
+
+
+def read(directory, input_fn, *, crash_at=None, steps=None, max_steps=None, extra=(), **config):
+    """Trains, and returns the first value of each batch that reached a step."""
+    seen = []
+
+    def model_fn(features, mode):
+        first = tf.cast(tf.reshape(features, [-1])[0], tf.float32, name="first")
+        noted = tf.numpy_function(lambda value: seen.append(float(value)), [first], [])
+        return estimator.EstimatorSpec(mode, loss=first, train_op=tf.group(noted, increment()))
+
+    model = make(directory, model_fn, save_checkpoints_steps=5, **config)
+    attached = [*extra, *([At(crash_at, crash)] if crash_at else [])]
+    with pytest.raises(Crash) if crash_at else contextlib.nullcontext():
+        model.train(input_fn, attached, steps, max_steps)
+    return seen
+
+
+def counting():
+    return Dataset.range(100)
+
+
+def records(tmp_path):
+    path = str(tmp_path / "data.tfrecord")
+    with tf.io.TFRecordWriter(path) as writer:
+        for number in range(40):
+            writer.write(str(number))
+    return lambda: tf.data.TFRecordDataset(path).map(tf.strings.to_number).shuffle(9).repeat()
+
+
+BIG = np.random.RandomState(0).rand(20_000, 256).astype(np.float32)
+PIPELINES = {
+    "shuffle": lambda _: lambda: Dataset.range(11).shuffle(11).repeat().batch(2).prefetch(3),
+    "tfrecord": records,
+    "interleave": lambda _: (
+        lambda: Dataset.range(9).interleave(
+            lambda n: Dataset.range(n * 9, n * 9 + 9), 3, num_parallel_calls=2
+        )
+    ),
+    "one_shot": lambda _: lambda: v1.data.make_one_shot_iterator(counting().shuffle(9)).get_next(),
+    "cache": lambda _: lambda: Dataset.range(7).cache().shuffle(7).repeat(),
+    "arrays": lambda _: estimator.inputs.numpy_input_fn(np.arange(9), None, 2, None, True),
+    "big_arrays": lambda _: estimator.inputs.numpy_input_fn(BIG, None, 2, None, True),
+    "big_buffer": lambda _: lambda: Dataset.from_tensor_slices(BIG).shuffle(20_000).batch(2),
+    "big_strings": lambda _: (
+        lambda: (
+            Dataset.range(200)
+            .map(lambda n: tf.as_string(n, width=100_000))
+            .shuffle(150)
+            .map(tf.strings.to_number)
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_an_interrupted_run_carries_on_exactly_and_its_files_stay_small(name, tmp_path, warnings):
+    input_fn, run = PIPELINES[name](tmp_path), tmp_path / "run"
+    expected = read(tmp_path / "unbroken", input_fn, max_steps=40)
+    assert read(run, input_fn, crash_at=12) == expected[:12]
+    assert read(run, input_fn, crash_at=27) == expected[10:27]
+    assert max(path.stat().st_size for path in run.iterdir()) < 500_000
+    assert read(run, input_fn, max_steps=40) == expected[25:]
+    assert warnings() == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "after_crash", "after_end"),
+    [("interrupted", 5, 0), ("always", 5, 10), ("never", 0, 0)],
+)
+def test_resume_input_decides_when_the_position_is_used(setting, after_crash, after_end, tmp_path):
+    read(tmp_path, counting, crash_at=7, resume_input=setting)
+    assert read(tmp_path, counting, steps=5, resume_input=setting)[0] == after_crash
+    assert read(tmp_path, counting, steps=1, resume_input=setting) == [after_end]
+
+
+def test_a_finished_run_leaves_no_position(tmp_path):
+    read(tmp_path, counting, steps=10)
+    assert not (tmp_path / "model.ckpt-10.input").exists()
+    assert read(tmp_path, counting, steps=1, resume_input="always") == [0]
+
+
+def test_always_starts_an_exhausted_input_again(tmp_path):
+    for _ in range(2):
+        assert read(tmp_path, lambda: Dataset.range(3), resume_input="always") == [0, 1, 2]
+
+
+def test_an_interruption_after_the_last_batch_is_not_an_empty_input(tmp_path, warnings):
+    class CrashAfterSave(At):
+        phase = At.phase.STOP
+
+    with pytest.raises(Crash):
+        read(tmp_path, lambda: Dataset.range(5), extra=[CrashAfterSave(5, crash)])
+    assert read(tmp_path, lambda: Dataset.range(5)) == []
+    assert warnings() == []
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [lambda: Dataset.range(50).map(lambda n: n + 0), lambda: counting().map(lambda n: n * 1)],
+)
+def test_a_changed_pipeline_starts_again_with_a_warning(changed, tmp_path, warnings):
+    read(tmp_path, lambda: counting().map(lambda n: n + 0), crash_at=7)
+    assert read(tmp_path, changed, steps=2) == [0, 1]
+    (warning,) = warnings()
+    assert "pipeline or its data has changed" in warning
+
+
+def test_a_generator_trains_with_one_warning(tmp_path, warnings):
+    def generated():
+        signature = tf.TensorSpec([], tf.int64)
+        return Dataset.from_generator(lambda: iter(range(30)), output_signature=signature)
+
+    assert read(tmp_path, generated) == list(range(30))
+    (warning,) = warnings()
+    assert "cannot be saved" in warning and "from_generator" in warning
+
+
+def test_batches_that_a_hook_takes_are_counted_too(tmp_path):
+    class TakesOne(v1.train.SessionRunHook):
+        def after_run(self, run_context, run_values):
+            run_context.session.run(v1.get_collection(v1.GraphKeys.LOSSES))
+
+    read(tmp_path, lambda: counting().cache(), crash_at=17, extra=[TakesOne()])
+    assert read(tmp_path, lambda: counting().cache(), steps=1) == [30]
+
+
+def test_a_replay_that_would_take_too_long_stops_with_a_warning(tmp_path, warnings, monkeypatch):
+    read(tmp_path, lambda: counting().cache(), crash_at=42)
+    monkeypatch.setattr(input_position, "MOST_REPLAY_SECONDS", 1e-9)
+    assert read(tmp_path, lambda: counting().cache(), steps=1)[0] < 40
+    assert "Skipping would take over" in warnings()[0]
+
+
+def test_a_metagraph_without_its_data_set_still_imports_and_restores(tmp_path):
+    read(tmp_path, PIPELINES["big_buffer"](None), steps=3)
+    with tf.Graph().as_default(), v1.Session() as session:
+        saver = v1.train.import_meta_graph(str(tmp_path / "model.ckpt-3.meta"))
+        saver.restore(session, str(tmp_path / "model.ckpt-3"))
+        assert session.run(v1.train.get_global_step()) == 3

@@ -1,0 +1,320 @@
+"""Keras 3 inside model_fn, checked against the same layers run eagerly."""
+
+import itertools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+from tensorflow.compat import v1
+
+import estimator
+from tests.support import X, Y, curve, increment, make, once, receiver, weights
+
+Spec = estimator.EstimatorSpec
+
+
+def network():
+    start = keras.initializers.RandomNormal(stddev=0.5, seed=3)
+    return keras.Sequential(
+        [
+            layers.Dense(5, kernel_initializer=start, use_bias=False),
+            layers.BatchNormalization(momentum=0.5),
+            layers.Dropout(0.3, seed=4),
+            layers.Dense(1, kernel_initializer=start, kernel_constraint="non_neg"),
+        ]
+    )
+
+
+def squared_error(output, labels):
+    return tf.reduce_mean(tf.square(output[:, 0] - labels))
+
+
+def train_step(net, optimizer, x, y):
+    with tf.GradientTape() as tape:
+        loss = squared_error(net(x, training=True), y)
+    variables = net.trainable_variables
+    optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+    return loss
+
+
+def keras_model_fn(make_optimizer=keras.optimizers.Adam, step=train_step):
+    def model_fn(features, labels, mode):
+        net = network()
+        net.build((None, 3))
+        if mode == "train":
+            loss = step(net, make_optimizer(), features["x"], labels)
+            return Spec(mode, loss=loss, train_op=increment())
+        output = net(features["x"], training=False)
+        return Spec(mode, output, None if labels is None else squared_error(output, labels))
+
+    return model_fn
+
+
+OPTIMIZERS = {
+    "adam": lambda: keras.optimizers.Adam(0.05),
+    "nesterov": lambda: keras.optimizers.SGD(0.02, momentum=0.9, nesterov=True),
+    "decay_and_clip": lambda: keras.optimizers.AdamW(0.05, weight_decay=0.1, global_clipnorm=1.0),
+    "schedule": lambda: keras.optimizers.RMSprop(keras.optimizers.schedules.CosineDecay(0.05, 20)),
+    "accumulation": lambda: keras.optimizers.SGD(0.05, gradient_accumulation_steps=3),
+    "moving_average": lambda: keras.optimizers.SGD(0.05, use_ema=True, ema_overwrite_frequency=5),
+    "loss_scale": lambda: keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.05), 2.0),
+}
+
+
+def eager_predictions(make_optimizer):
+    net, optimizer = network(), make_optimizer()
+    for features, labels in once().repeat(2):
+        train_step(net, optimizer, features["x"], labels)
+    return net(X, training=False)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_training_equals_eager_keras(name, tmp_path):
+    model = make(tmp_path, keras_model_fn(OPTIMIZERS[name])).train(once).train(once)
+    expected = eager_predictions(OPTIMIZERS[name])
+    np.testing.assert_allclose(list(model.predict(once)), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_step_inside_tf_function_runs_once(tmp_path):
+    model_fn = keras_model_fn(OPTIMIZERS["adam"], tf.function(train_step))
+    model = make(tmp_path, model_fn).train(lambda: once().repeat(2))
+    expected = eager_predictions(OPTIMIZERS["adam"])
+    np.testing.assert_allclose(list(model.predict(once)), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_tf_function_whose_result_is_dropped_still_runs(tmp_path):
+    def model_fn(features, labels, mode):
+        dense, optimizer = layers.Dense(1, kernel_initializer="ones"), keras.optimizers.SGD(0.5)
+        loss = tf.reduce_sum(dense(tf.ones([1, 1])))
+        tf.function(lambda g: optimizer.apply(g, dense.weights))(tf.gradients(loss, dense.weights))
+        return Spec(mode, loss=loss, train_op=increment())
+
+    model = make(tmp_path, model_fn).train(once, steps=4)
+    assert model.get_variable_value("dense/kernel") == [[-1.0]]
+
+
+def test_export_predicts_the_same(tmp_path):
+    model = make(tmp_path, keras_model_fn()).train(once)
+    loaded = tf.saved_model.load(model.export_saved_model(tmp_path / "e", receiver).decode())
+    served = loaded.signatures["serving_default"](x=tf.constant(X))["output"]
+    np.testing.assert_allclose(served, list(model.predict(once)), rtol=1e-5, atol=1e-6)
+
+
+def test_a_v1_optimizer_gets_batch_norm_updates_too(tmp_path):
+    def model_fn(features, labels, mode):
+        loss = squared_error(network()(features["x"], training=True), labels)
+        optimizer = v1.train.GradientDescentOptimizer(0.01)
+        return Spec(mode, loss=loss, train_op=optimizer.minimize(loss, v1.train.get_global_step()))
+
+    model = make(tmp_path, model_fn).train(once)
+    assert model.get_variable_value("sequential/batch_normalization/moving_mean").any()
+
+
+def test_evaluation_moves_no_weight_when_model_fn_builds_the_optimizer_in_every_mode(tmp_path):
+    def model_fn(features, labels, mode):
+        dense = layers.Dense(1, kernel_initializer="ones")
+        loss = tf.reduce_sum(dense(tf.ones([1, 1])))
+        keras.optimizers.SGD(0.5).apply(tf.gradients(loss, dense.weights), dense.weights)
+        return Spec(mode, loss=loss, train_op=increment())
+
+    assert make(tmp_path, model_fn).train(once, steps=2).evaluate(once)["loss"] == -1.0
+
+
+def test_names_do_not_depend_on_earlier_graphs_or_on_how_often_a_layer_is_called(tmp_path):
+    def model_fn(features, labels, mode):
+        with v1.variable_scope("tower"):
+            shared, x = layers.Dense(3), features["x"]
+            for _ in range(3 if mode == "train" else 1):
+                x = shared(x)
+            x = layers.Dense(1, name="out")(layers.Dense(2, name="out")(layers.Dense(2)(x)))
+        return Spec(mode, loss=squared_error(x, labels), train_op=increment())
+
+    before = layers.Dense(1).name
+    model = make(tmp_path, model_fn).train(once)
+    kernels = [name for name in model.get_variable_names() if "kernel" in name]
+    assert kernels == [f"tower/{name}/kernel" for name in ("dense", "dense_1", "out", "out_1")]
+    assert model.evaluate(once)["global_step"] == 8
+    assert layers.Dense(1).name not in (before, "dense")  # The program's own counters go on.
+
+
+def test_the_run_seed_decides_unseeded_initializers_and_dropout(tmp_path):
+    def model_fn(features, labels, mode):
+        net = keras.Sequential([layers.Dense(4), layers.Dropout(0.5), layers.Dense(1)])
+        loss = train_step(net, keras.optimizers.SGD(), features["x"], labels)
+        return Spec(mode, loss=loss, train_op=increment())
+
+    first, again, other = (
+        weights(make(tmp_path / name, model_fn, tf_random_seed=seed).train(once))
+        for name, seed in (("a", 1), ("b", 1), ("c", 2))
+    )
+    assert first == again != other
+
+
+def test_dropout_and_random_draws_vary_in_prediction(tmp_path):
+    def model_fn(features, mode):
+        dropped = layers.Dropout(0.5)(tf.ones([1, 64]), training=True)
+        return Spec(mode, {"mask": dropped, "noise": keras.random.normal([1, 4])})
+
+    drawn = list(itertools.islice(make(tmp_path, model_fn).predict(once), 8))
+    assert len({row["mask"].tobytes() for row in drawn}) == 8
+    assert len({row["noise"].tobytes() for row in drawn}) == 8
+
+
+def test_set_weights_gives_a_starting_value_and_is_not_repeated(tmp_path):
+    def model_fn(features, labels, mode):
+        dense = layers.Dense(1, use_bias=False)
+        output = dense(tf.ones([1, 1]))
+        dense.set_weights([np.array([[7.0]])])
+        keras.optimizers.SGD(1.0).apply(tf.gradients(output, dense.weights), dense.weights)
+        return Spec(mode, loss=output[0, 0], train_op=increment())
+
+    model = make(tmp_path, model_fn)
+    assert model.evaluate(once)["loss"] == 7
+    assert model.train(once, steps=2).train(once, steps=1).evaluate(once)["loss"] == 4
+
+
+def test_a_dropout_layer_can_be_added_to_a_trained_model(tmp_path):
+    def model_fn(rates):
+        def build(features, labels, mode):
+            x = layers.Dense(1)(features["x"])
+            for rate in rates:
+                x = layers.Dropout(rate)(x, training=True)
+            return Spec(mode, loss=squared_error(x, labels), train_op=increment())
+
+        return build
+
+    make(tmp_path, model_fn([0.1])).train(once)
+    model = make(tmp_path, model_fn([0.1, 0.2])).train(once)
+    assert model.get_variable_value("seed_generator/seed_generator_state")[1] == 16
+    assert model.get_variable_value("seed_generator_1/seed_generator_state")[1] == 8
+
+
+def test_keras_metrics_as_objects_and_as_pairs_start_from_zero_each_time(tmp_path):
+    def model_fn(features, labels, mode):
+        mean, auc, total = keras.metrics.Mean(), keras.metrics.AUC(), keras.metrics.Sum()
+        mean.update_state(labels)
+        auc.update_state(tf.cast(labels > 1, tf.float32), features["x"][:, 2])
+        metrics = {"mean": mean, "auc": auc, "sum": (total.result(), total.update_state(labels))}
+        return Spec(mode, loss=tf.constant(0.0), train_op=increment(), eval_metric_ops=metrics)
+
+    model = make(tmp_path, model_fn).train(once, steps=2)
+    assert model.get_variable_names() == ["global_step"]
+    for _ in range(2):
+        result = model.evaluate(once)
+        assert result["mean"] == pytest.approx(Y.mean())
+        assert result["sum"] == pytest.approx(Y.sum())
+        assert result["auc"] == pytest.approx(float(keras.metrics.AUC()(Y > 1, X[:, 2])))
+
+
+def test_a_summary_of_a_training_metric_includes_the_steps_own_batch(tmp_path):
+    def model_fn(features, labels, mode):
+        seen = keras.metrics.Sum()
+        seen.update_state(tf.ones_like(labels))
+        tf.summary.scalar("seen", seen.result())
+        return Spec(mode, loss=tf.constant(0.0), train_op=increment())
+
+    make(tmp_path, model_fn, save_summary_steps=3).train(once)
+    assert curve(tmp_path, "seen") == {1: 8, 4: 32, 7: 56}
+
+
+def _never_updated(**_):
+    return Spec("eval", loss=tf.constant(0.0), eval_metric_ops={"m": keras.metrics.Mean()})
+
+
+def _depends_on(pairs, **_):
+    with tf.control_dependencies([keras.optimizers.SGD().apply_gradients(pairs)]):
+        return increment()
+
+
+def _sets_iterations(**_):
+    keras.optimizers.SGD().iterations = v1.train.get_global_step()
+
+
+@pytest.mark.parametrize(
+    ("train_op", "fix"),
+    [
+        (lambda pairs, **_: keras.optimizers.SGD().apply_gradients(pairs), "assign_add"),
+        (lambda pairs, **_: keras.optimizers.SGD().apply(*zip(*pairs, strict=True)), "assign_add"),
+        (lambda pairs, **_: tf.group(keras.optimizers.SGD().apply_gradients(pairs)), "assign_add"),
+        (_depends_on, "assign_add"),
+        (_sets_iterations, "assign_add"),
+        (lambda loss, **_: keras.optimizers.SGD().minimize(loss), "tf.gradients"),
+        (lambda loss, **_: keras.optimizers.SGD().get_updates(loss, []), "tf.gradients"),
+        (lambda pairs, **_: v1.train.AdamOptimizer().apply_gradients(pairs), r"v\.value"),
+        (
+            lambda loss, pairs, **_: v1.train.AdamOptimizer().minimize(
+                loss, var_list=[pairs[0][1]]
+            ),
+            r"v\.value",
+        ),
+        (lambda outside, **_: outside(tf.ones([1, 1])), "inside model_fn"),
+        (lambda **_: v1.layers.dense(tf.ones([1, 1]), 1), "TF_USE_LEGACY_KERAS"),
+        (_never_updated, "update_state"),
+    ],
+)
+def test_a_form_that_cannot_work_names_the_fix(train_op, fix, tmp_path):
+    outside = layers.Dense(1)
+    outside.build((None, 1))
+
+    def model_fn(features, labels, mode):
+        dense = layers.Dense(1)
+        loss = squared_error(dense(features["x"]), labels)
+        pairs = list(zip(tf.gradients(loss, dense.weights), dense.weights, strict=True))
+        return Spec(mode, loss=loss, train_op=train_op(loss=loss, pairs=pairs, outside=outside))
+
+    with pytest.raises((AttributeError, RuntimeError, TypeError, ValueError), match=fix):
+        make(tmp_path, model_fn).train(once)
+
+
+def test_a_users_own_comparison_of_tensors_still_means_identity(tmp_path):
+    original, compared = tf.Tensor.__eq__, []
+
+    def model_fn(features, labels, mode):
+        compared.extend([labels == 0, labels in [features["x"], labels]])
+        return Spec(mode, loss=labels[0], train_op=increment())
+
+    make(tmp_path, model_fn).train(once)
+    assert compared == [False, True] and tf.Tensor.__eq__ is original
+
+
+@pytest.mark.parametrize(
+    "make_layers",
+    [
+        lambda: [layers.Embedding(8, 4, mask_zero=True), layers.LSTM(3, dropout=0.2, seed=1)],
+        lambda: [layers.Embedding(8, 4), layers.Bidirectional(layers.GRU(2))],
+        lambda: [
+            layers.Embedding(8, 4),
+            layers.SpectralNormalization(layers.Conv1D(2, 3)),
+            layers.Flatten(),
+        ],
+        lambda: [
+            layers.Embedding(8, 4),
+            layers.LayerNormalization(),
+            layers.GaussianNoise(0.1, 1),
+            layers.Flatten(),
+        ],
+    ],
+    ids=["lstm", "gru", "spectral", "noise"],
+)
+def test_sequence_layers_and_sparse_gradients_equal_eager_keras(make_layers, tmp_path):
+    def build():
+        net = keras.Sequential([keras.Input([3], dtype="int32"), *make_layers(), layers.Dense(1)])
+        random = np.random.RandomState(0)
+        for weight in net.weights:
+            weight.assign(random.uniform(-0.5, 0.5, tuple(weight.shape)))
+        return net
+
+    def model_fn(features, labels, mode):
+        net, ids = build(), tf.cast(features["x"] * 8, tf.int32)
+        if mode == "infer":
+            return Spec(mode, net(ids))
+        loss = train_step(net, keras.optimizers.Adam(0.02), ids, labels)
+        return Spec(mode, loss=loss, train_op=increment())
+
+    net, optimizer = build(), keras.optimizers.Adam(0.02)
+    for features, labels in once():
+        train_step(net, optimizer, tf.cast(features["x"] * 8, tf.int32), labels)
+    found = list(make(tmp_path, model_fn).train(once).predict(once))
+    np.testing.assert_allclose(found, net((X * 8).astype(np.int32)), rtol=1e-3, atol=1e-4)

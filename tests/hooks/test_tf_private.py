@@ -1,0 +1,109 @@
+"""Each private name that we rely on, so that a new TensorFlow or Keras fails here first."""
+
+import random
+import threading
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from hooks import tf_private
+
+
+@pytest.fixture
+def session():
+    with tf.Graph().as_default(), v1.Session() as opened:
+        yield opened
+
+
+def test_a_callable_takes_feeds_and_swaps(session):
+    fed, old, new = v1.placeholder(tf.int32, []), tf.constant(1), tf.constant(10)
+    call = tf_private.make_callable(session, feeds=[fed], fetches=[fed + old], swaps=[(new, old)])
+    assert call(np.array(5, np.int32)) == [15]
+
+
+def test_an_inline_callable_stays_on_the_calling_thread(session):
+    idents = [
+        tf.numpy_function(lambda: np.uint64(threading.get_ident()), [], tf.uint64) for _ in "abc"
+    ]
+    assert set(tf_private.make_callable(session, fetches=idents, inline=True)()) == {
+        threading.get_ident()
+    }
+
+
+def test_run_after_adds_a_dependency_and_set_initializer_a_start(session):
+    variable, later = v1.Variable(1), tf.no_op()
+    tf_private.set_initializer(variable, variable.assign(7).op)
+    tf_private.run_after(later, [variable.initializer])
+    session.run(later)
+    assert session.run(variable) == 7
+
+
+def test_v1_control_flow_is_recognised(session):
+    inside = []
+    v1.disable_control_flow_v2()
+    try:
+        outside = tf.cond(
+            v1.placeholder(tf.bool), lambda: inside.append(tf.constant(1)) or 1, lambda: 2
+        )
+    finally:
+        v1.enable_control_flow_v2()
+    assert [tf_private.in_v1_control_flow(t.op) for t in (inside[0], outside)] == [True, False]
+
+
+def test_the_default_summary_writer_is_found(tmp_path):
+    writer = tf.summary.create_file_writer(str(tmp_path))
+    with writer.as_default():
+        assert tf_private.default_summary_writer() is writer
+
+
+def test_listeners_are_lent_to_a_saver_hook_and_taken_back(session, tmp_path):
+    begun, listener = [], v1.train.CheckpointSaverListener()
+    listener.begin = lambda: begun.append(1)
+    v1.train.create_global_step()
+    hook = v1.train.CheckpointSaverHook(str(tmp_path), save_steps=1)
+    undo = tf_private.add_saver_listeners(hook, [listener])
+    hook.begin()
+    undo()
+    hook.begin()
+    assert begun == [1]
+
+
+def test_a_summary_hooks_directory_is_found(session, tmp_path):
+    with v1.summary.FileWriter(str(tmp_path)) as writer:
+        for where in ({"output_dir": str(tmp_path)}, {"summary_writer": writer}):
+            hook = v1.train.SummarySaverHook(1, summary_op=[], **where)
+            assert tf_private.summary_hook_directory(hook) == str(tmp_path)
+
+
+def test_checkpoint_state_is_the_message_that_tensorflow_reads():
+    assert isinstance(
+        v1.train.generate_checkpoint_state_proto("d", "d/a"), tf_private.CheckpointState
+    )
+
+
+def test_keras_scopes_are_listed():
+    owner = object()
+    with keras.name_scope("outer", caller=owner):
+        assert tf_private.keras_name_scopes() == [("outer", owner)]
+
+
+def test_fresh_keras_state_repeats_names_and_seeds_and_leaves_python_random_alone():
+    def draw():
+        with tf_private.fresh_keras_state(3):
+            return keras.layers.Dense(1).name, float(keras.random.normal([]))
+
+    state = random.getstate()
+    assert draw() == draw()
+    assert random.getstate() == state
+
+
+def test_a_branch_runs_its_side_effects_when_asked_to(session):
+    variable = v1.Variable(0)
+    tf_private.run_side_effects_in_branches(session.graph)
+    result = tf.cond(tf.constant(True), lambda: (variable.assign(5), 1)[1], lambda: 2)
+    session.run(variable.initializer)
+    session.run(result)
+    assert session.run(variable) == 5

@@ -1,0 +1,49 @@
+"""Importing the packages, and running them from a wheel, in processes of their own."""
+
+import json
+import zipfile
+
+import pytest
+
+from tests.support import ROOT, python
+
+IMPORTS = """
+import sys, tensorflow as tf
+from absl import flags
+from tensorflow.python.eager import context
+before, modules = set(flags.FLAGS), set(sys.modules)
+import estimator, estimator.flags, hooks, model_zoo.digits, model_zoo.fashion_mnist
+assert set(flags.FLAGS) == before
+assert context.context()._context_handle is None, "the runtime was started"
+assert tf.executing_eagerly()
+assert "pandas" not in set(sys.modules) - modules
+"""
+
+
+def test_importing_defines_no_flags_and_starts_no_runtime():
+    done = python("-c", IMPORTS)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("name", "module"), [("hooks", "estimator"), ("estimator", "model_zoo")])
+def test_a_users_file_that_hides_a_package_is_named_and_not_run(name, module, tmp_path):
+    (tmp_path / f"{name}.py").write_text("raise SystemExit('ran')")
+    done = python("-c", f"import {module}", cwd=tmp_path)
+    assert f"ImportError: {tmp_path / name}.py hides the `{name}` package" in done.stderr
+
+
+def test_the_wheel_runs_the_digits_job_outside_the_checkout(tmp_path):
+    built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    options = {"cwd": tmp_path, "PYTHONPATH": str(tmp_path / "site")}
+    done = python("-m", "model_zoo.digits", "--seed=1", **options)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["accuracy"] >= 0.96
+    assert "step 100: loss" in done.stderr
+    assert "deprecated" not in done.stderr and "WARNING:tensorflow" not in done.stderr
+    assert (
+        "finished at step 3,000"
+        in python("-m", "estimator", "inspect", "runs/digits", **options).stdout
+    )
