@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numbers
+import os
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
@@ -43,7 +45,10 @@ class SummaryHook(Hook):
         if hparams := dict(_flatten("", self.params)):
             from tensorboard.plugins.hparams import api
 
-            serialized = api.hparams_pb(hparams, trial_id=loop.model_dir).SerializeToString()
+            # Runs with one id are merged, and the table shows only the start of it.
+            path = loop.model_dir.rstrip("/")
+            trial = f"{os.path.basename(path)} ({zlib.crc32(os.fsencode(path)):08x})"
+            serialized = api.hparams_pb(hparams, trial_id=trial).SerializeToString()
             writer.write(summary=v1.Summary.FromString(serialized))
         loop.history.subscribe(self._write_metrics)
 
