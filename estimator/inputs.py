@@ -178,12 +178,7 @@ def _batches(data: dict[str, Any], batch_size: int, epochs: int | None, shuffle:
 
     dataset = indices.batch(batch_size).map(gather)
     # Tensors, not the dataset, because programs unpack and rework what this input_fn returns.
-    if tf.executing_eagerly():
-        columns = iter(next(iter(dataset)))
-    else:
-        batch, initializer = iterators.read(dataset)
-        tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, initializer)
-        columns = iter(batch)
+    columns = iter(next(iter(dataset)) if tf.executing_eagerly() else iterators.read(dataset))
     parts = [
         {key: next(columns) for key in part} if isinstance(part, dict) else next(columns)
         for part in data.values()

@@ -8,17 +8,19 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 _READS = ("estimator_iterator_reads",)
+_INITIALIZERS = ("estimator_iterator_initializers",)
 _DIRECT_READS = ("estimator_direct_reads",)
 
 
-def read(dataset: tf.data.Dataset) -> tuple[Any, tf.Operation]:
-    """Returns the next batch, and the op that starts the input."""
+def read(dataset: tf.data.Dataset) -> Any:
+    """Returns the next batch. A monitored session starts the input along with the tables."""
     iterator = v1.data.make_initializable_iterator(dataset)
     graph = v1.get_default_graph()
     earlier = len(graph.get_operations())
     batch = iterator.get_next()
     (op,) = (op for op in graph.get_operations()[earlier:] if op.type == "IteratorGetNext")
     graph.add_to_collection(_READS, op)
+    graph.add_to_collections([_INITIALIZERS, v1.GraphKeys.TABLE_INITIALIZERS], iterator.initializer)
 
     def pinned(value: Any) -> Any:
         # The graph optimizer forgets the shape of a tensor that is swapped for its direct read.
@@ -26,7 +28,15 @@ def read(dataset: tf.data.Dataset) -> tuple[Any, tf.Operation]:
         is_output = isinstance(value, tf.Tensor) and value.op is op
         return tf.ensure_shape(value, value.shape) if is_output else value
 
-    return tf.nest.map_structure(pinned, batch), iterator.initializer
+    return tf.nest.map_structure(pinned, batch)
+
+
+def take_initializers() -> list[tf.Operation]:
+    """Hands the caller the ops that start the inputs, which a user's own Scaffold might not run."""
+    ours = v1.get_collection(_INITIALIZERS)
+    tables = v1.get_collection_ref(v1.GraphKeys.TABLE_INITIALIZERS)
+    tables[:] = [op for op in tables if not any(op is initializer for initializer in ours)]
+    return ours
 
 
 def add_direct_reads() -> None:

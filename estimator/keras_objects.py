@@ -73,8 +73,8 @@ def has_metrics() -> bool:
     return bool(tf.compat.v1.get_collection(METRIC_VARIABLES))
 
 
-def check_updated(field: str, metric: Any) -> None:
-    """Raises ValueError for a metric that no batch would ever reach."""
+def adopt_metric(field: str, metric: Any) -> None:
+    """Has each session reset a metric. Raises ValueError if no batch would ever reach it."""
     if tf.executing_eagerly():
         return
     variables = [unwrap(variable) for variable in metric.variables]
@@ -83,6 +83,9 @@ def check_updated(field: str, metric: Any) -> None:
         raise ValueError(f"{field} must be from the default graph. {_INSIDE_FIX}")
     if variables and not any(map(_updates, variables)):
         raise ValueError(f"{field} was never updated. Call its update_state(...) in model_fn.")
+    local = graph.get_collection_ref(tf.compat.v1.GraphKeys.LOCAL_VARIABLES)
+    # tf-keras puts a metric's variables in no collection.
+    local += [variable for variable in variables if not any(variable is other for other in local)]
 
 
 def as_pair(metric: Any) -> tuple[Any, Any]:

@@ -138,7 +138,7 @@ def _checked_metrics(metrics: Any) -> dict[str, Any]:
     for name, metric in metrics.items():
         field = f"eval_metric_ops[{name!r}]"
         if keras_objects.is_metric(metric):
-            keras_objects.check_updated(field, metric)
+            keras_objects.adopt_metric(field, metric)
         elif isinstance(metric, tuple) and len(metric) == 2:
             for part in _parts(*metric):
                 _check_tensor(field, part, op_allowed=True)

@@ -48,6 +48,7 @@ class NanHook(Hook):
 
     def start(self, loop: LoopState) -> None:
         self._rollbacks = 0
+        self._checked: tuple[int, float] | None = None
         self._good_step = loop.step
         # A variable may start out non-finite on purpose, like a best loss so far of inf.
         self._at_start = self._count_non_finite(loop)
@@ -61,12 +62,12 @@ class NanHook(Hook):
         self.before_save(loop)
 
     def before_save(self, loop: LoopState) -> None:
-        if loop.loss is None:
+        if loop.loss is None or (loop.step, loop.loss) == self._checked:
             return
         if spoiled := self._spoiled_variables(loop):
             headline = f"weights are not finite at step {loop.step:,}, though the loss was."
             self._fail(loop, headline, [self._describe_spoiled(spoiled)], weights_intact=False)
-        self._good_step = loop.step
+        self._good_step, self._checked = loop.step, (loop.step, loop.loss)
 
     def handle_error(self, loop: LoopState, error: tf.errors.OpError) -> bool:
         if not finite_gate.closed_by(error):

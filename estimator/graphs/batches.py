@@ -19,11 +19,11 @@ NO_DATA = (
 
 
 class _StartInput(v1.train.SessionRunHook):
-    def __init__(self, initializer: tf.Operation) -> None:
-        self._initializer = initializer
+    def __init__(self, initializers: list[tf.Operation]) -> None:
+        self._initializers = initializers
 
     def after_create_session(self, session: v1.Session, coord: tf.train.Coordinator) -> None:
-        session.run(self._initializer)
+        session.run(self._initializers)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +55,9 @@ def _named(kind: str, path: str, value: Any) -> Iterator[tuple[str, tf.Tensor]]:
 
 def to_batch(result: Any) -> Batch:
     """Takes a dataset, features, or (features, labels)."""
-    hooks: tuple[v1.train.SessionRunHook, ...] = ()
     if isinstance(result, tf.data.Dataset):
         try:
-            result, initializer = iterators.read(result)
+            result = iterators.read(result)
         except ValueError as error:
             if "is different from the graph" not in str(error):
                 raise
@@ -66,7 +65,7 @@ def to_batch(result: Any) -> Batch:
                 "input_fn returned a dataset that was made outside it. Create the dataset inside "
                 "input_fn: each call builds a new graph."
             ) from error
-        hooks = (_StartInput(initializer),)
+    hooks = (_StartInput(iterators.take_initializers()),)
     if isinstance(result, Iterator):
         raise TypeError(
             f"input_fn returned {result!r:.100}. Return a tf.data.Dataset or tensors; "

@@ -77,7 +77,9 @@ def _keras_functions(op: tf.Operation) -> set[str]:
 
 def _loads_value(op: tf.Operation, functions: Collection[str]) -> bool:
     """Says whether `op` is like set_weights, which gives a starting value and is no step."""
-    if op.type != "AssignVariableOp" or any(name.startswith("reset_state") for name in functions):
+    resets = any(name.startswith("reset_state") for name in functions)
+    in_a_call = "__call__" in functions and not any("build" in name for name in functions)
+    if op.type != "AssignVariableOp" or resets or in_a_call:
         return False
     return not any(
         source.type.startswith("Placeholder")

@@ -16,6 +16,7 @@ from estimator.checkpoints import run_record
 from estimator.checkpoints.store import CheckpointStore
 from estimator.config import RunConfig
 from estimator.loop.hooked_run import EndOfInput, HookedRun, ends_input
+from estimator.loop.prebuilt import PrebuiltRun
 from estimator.loop.saving import Saving
 from estimator.loop.schedule import Schedule
 from estimator.loop.session import TrainingSession
@@ -95,6 +96,7 @@ class TrainLoop:
             hook.begin()
         for hook in self._schedule.ours:
             hook.build(self)
+        self._step_now = self._global_step.read_value()
         # Fetched beside train_op, global_step may be the value from before the update.
         with tf.control_dependencies([self.step_graph.train_op]):
             self._step_after = self._global_step.read_value()
@@ -108,6 +110,7 @@ class TrainLoop:
             session.run(self._setup_ops)
         for hook in self._schedule.all:
             hook.after_create_session(session, coordinator)
+        self._read_step = PrebuiltRun(session, [self._step_now])
         graph = self.step_graph
         self._run = HookedRun(
             session,
@@ -123,7 +126,7 @@ class TrainLoop:
         self._schedule.reset(self._now())
 
     def _take_saved_state(self) -> None:
-        self.step = int(self.session.run(self._global_step))
+        self.step = int(self._read_step()[0])
         self._schedule.load_states(self._saving.state.get("hooks", {}))
         self._weights_changed = False
 
@@ -175,7 +178,9 @@ class TrainLoop:
             self.loss, self.step = float(loss), int(step)
             self._batches += 1
             self._step_ran = self._weights_changed = True
-            self._run.notify()
+            if self._run.has_hooks:
+                self._run.notify()
+                self.step = int(self._read_step()[0])  # A hook may have advanced it.
         except EndOfInput:
             self.input_ended = True
         except files.RETRIED_ERRORS as error:
@@ -185,7 +190,7 @@ class TrainLoop:
             self._weights_changed = True  # Some of the failed step's updates may have run.
             if self._step_ran or not any(h.handle_error(self, error) for h in self._schedule.ours):
                 raise
-            self.step = int(self.session.run(self._global_step))
+            self.step = int(self._read_step()[0])
 
     def _fire(self, fetched: Mapping[Any, Any], *, epoch_ended: bool = False) -> None:
         now = self._now()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,7 +16,7 @@ from estimator.export import outputs, signatures, versions
 from estimator.graphs.model import Model
 from estimator.runner.program import Program
 from estimator.spec import ModeKeys
-from hooks import console
+from hooks import console, graph_walk, tf_private
 
 # In this order, because the first graph's variables are those saved, and training has the most.
 _TAGS = {ModeKeys.TRAIN: "train", ModeKeys.EVAL: "eval", ModeKeys.PREDICT: "serve"}
@@ -88,6 +88,8 @@ def _add_graph(
         model = program.build(features, getattr(receiver, "labels", None), mode)
         spec = model.spec
         signature_defs = signatures.build_signatures(receiver, _outputs(model, mode))
+        if mode == ModeKeys.PREDICT:
+            _run_with_outputs(model.updates, signature_defs.values(), graph)
         if mode == ModeKeys.TRAIN:
             graph.add_to_collection("saved_model_train_op", tf.group(spec.train_op, *model.updates))
         main_op = spec.scaffold.local_init_op
@@ -113,6 +115,18 @@ def _add_graph(
                 builder.add_meta_graph_and_variables(session, [_TAGS[mode]], saver=saver, **options)
             else:
                 builder.add_meta_graph([_TAGS[mode]], saver=saver, **options)
+
+
+def _run_with_outputs(
+    updates: Sequence[tf.Operation], signature_defs: Iterable[Any], graph: tf.Graph
+) -> None:
+    """Keeps a Keras layer that draws random numbers in prediction from repeating one draw."""
+    earlier = graph_walk.ancestors(updates)
+    for signature in signature_defs if updates else ():
+        for output in signature.outputs.values():
+            op = graph.get_tensor_by_name(output.name).op if output.name else None
+            if op is not None and op.inputs and op not in earlier:
+                tf_private.run_after(op, updates)
 
 
 def _outputs(model: Model, mode: str) -> Mapping[str, outputs.ExportOutput]:

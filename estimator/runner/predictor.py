@@ -17,6 +17,12 @@ from estimator.spec import ModeKeys
 
 _BARE = "features"  # What messages call a single array that came without a name.
 _BUILD_ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError)
+# NumPy makes 64-bit numbers unless told otherwise. If the model refuses them, we try these.
+_GUESSES = (
+    {tf.float64: tf.float32},
+    {tf.float64: tf.float32, tf.int64: tf.int32},
+    {tf.float64: tf.float32, tf.int64: tf.float32},
+)
 
 
 class Predictor:
@@ -76,24 +82,22 @@ class Predictor:
 
     def _open_like(self, given: Mapping[str, Any], named: bool) -> None:
         specs = {name: _spec_like(name, value) for name, value in given.items()}
-        try:
-            self._open_with(specs, named)
-        except _BUILD_ERRORS as error:
-            # NumPy makes float64 unless told otherwise, and nearly every model wants float32.
-            narrow = {
-                name: tf.TensorSpec(spec.shape, tf.float32) if spec.dtype == tf.float64 else spec
-                for name, spec in specs.items()
+        attempts = [specs]
+        for guess in _GUESSES:
+            guessed = {
+                n: tf.TensorSpec(s.shape, guess.get(s.dtype, s.dtype)) for n, s in specs.items()
             }
-            shapes = {name: (s.dtype.name, np.shape(given[name])) for name, s in specs.items()}
-            note = f"The predictor built the model for {shapes}. The first axis is the batch."
-            if narrow == specs:
-                error.add_note(note)
-                raise
+            if guessed not in attempts:
+                attempts.append(guessed)
+        errors = []
+        for attempt in attempts:
             try:
-                self._open_with(narrow, named)
-            except _BUILD_ERRORS as second:
-                second.add_note(note)
-                raise second from None
+                return self._open_with(attempt, named)
+            except _BUILD_ERRORS as error:
+                errors.append(error)
+        shapes = {name: (s.dtype.name, np.shape(given[name])) for name, s in specs.items()}
+        errors[0].add_note(f"The predictor was given {shapes}. The first axis is the batch.")
+        raise errors[0]
 
     def _widen(self, name: str, shape: tuple[int, ...], named: bool) -> None:
         """Builds the model again with the axes that vary left open, as for sequences."""

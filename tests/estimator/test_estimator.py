@@ -301,3 +301,15 @@ def test_hundreds_of_calls_keep_memory_descriptors_and_threads_flat(tmp_path):
     before = use(10)
     growth = use(70) - before
     assert (growth <= [25, 0, 0, 0, 2]).all(), growth
+
+
+def test_predictor_reads_whole_numbers_as_floats_if_the_model_needs_that(trained):
+    found = trained.predictor()({"x": [[0, 1, 0]]})["y"]
+    assert found == pytest.approx(trained.get_variable_value("w")[1])
+
+
+def test_the_attempt_that_finds_the_end_of_input_is_not_a_step(tmp_path):
+    def model_fn(features, labels, mode):
+        return Spec(mode, loss=labels[0], train_op=increment())
+
+    assert step_of(make(tmp_path, model_fn).train(once).train(once)) == 16

@@ -161,6 +161,14 @@ def test_dropout_and_random_draws_vary_in_prediction(tmp_path):
     assert len({row["mask"].tobytes() for row in drawn}) == 8
     assert len({row["noise"].tobytes() for row in drawn}) == 8
 
+    with tf.Graph().as_default(), v1.Session() as session:
+        session.run(v1.train.create_global_step().initializer)
+        v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), 0)
+    path = make(tmp_path, model_fn).export_saved_model(tmp_path / "e", receiver)
+    loaded = tf.saved_model.load(path.decode())
+    serve = loaded.signatures["serving_default"]
+    assert len({serve(x=tf.constant(X))["mask"].numpy().tobytes() for _ in range(3)}) == 3
+
 
 def test_set_weights_gives_a_starting_value_and_is_not_repeated(tmp_path):
     def model_fn(features, labels, mode):

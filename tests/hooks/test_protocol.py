@@ -229,3 +229,18 @@ def test_a_lost_session_is_replaced_from_the_checkpoint_but_not_for_ever(failure
     else:
         with pytest.raises(tf.errors.UnavailableError, match="6 times"):
             model.train(forever, steps=30, hooks=[Fails()])
+
+
+def test_a_hook_may_be_what_advances_the_step(tmp_path):
+    class Advances(v1.train.SessionRunHook):
+        def begin(self):
+            self.op = v1.train.get_global_step().assign_add(1)
+
+        def after_run(self, run_context, run_values):
+            run_context.session.run(self.op)
+
+    def model_fn(features, labels, mode):
+        return estimator.EstimatorSpec(mode, loss=labels[0], train_op=tf.no_op())
+
+    assert step_of(make(tmp_path, model_fn).train(forever, steps=4, hooks=[Advances()])) == 4
+    assert saved_steps(tmp_path) == [0, 4]
