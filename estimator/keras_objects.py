@@ -28,6 +28,10 @@ _V1_OPTIMIZER_FIX = (
     "[v.value for v in model.trainable_variables]."
 )
 _GROUP_FIX = f"A Keras 3 update is not an op to group or depend on; we run it. {TRAIN_OP_FIX}"
+_LOOKUP_FIX = (
+    'In a graph a lookup layer needs a `vocabulary`, and output_mode="int". For another encoding, '
+    "follow it with keras.layers.CategoryEncoding."
+)
 _LEGACY_FIX = "Install tf-keras, and set TF_USE_LEGACY_KERAS=1 before TensorFlow is imported."
 
 # Words in an error that a model_fn raised, and what to do about it.
@@ -38,13 +42,15 @@ _FIXES = {
     "property 'iterations'": _APPLY_FIX,
     "'Variable' object has no attribute '_in_graph_mode'": _V1_OPTIMIZER_FIX,
     "'str' object has no attribute 'base_dtype'": _V1_OPTIMIZER_FIX,
-    "not tf.Tensor with": _GROUP_FIX,
     "with type '<class 'keras.src.backend.Variable'>'": _GROUP_FIX,
     "with type '<class 'NoneType'>'": _GROUP_FIX,
     "Can not convert a Variable into a Tensor or Operation": _GROUP_FIX,
     "Can not convert a NoneType into a Tensor or Operation": _GROUP_FIX,
     "has no attribute 'updates'": "Keras 3 layers have no `updates`; we run them. Drop that line.",
     "has no attribute 'get_updates_for'": "We run Keras 3 layers' updates. Drop that line.",
+    "'RefVariable' object has no attribute": "Keras optimizers need use_resource=True variables.",
+    "Lookup.call()": _LOOKUP_FIX,
+    "TextVectorization.call()": _LOOKUP_FIX,
     "capture an EagerTensor": _INSIDE_FIX,
     "must be from the same graph": _INSIDE_FIX,
     "is not available with Keras 3": _LEGACY_FIX,

@@ -53,7 +53,8 @@ def trace(
     pending = [failed]
     while pending:
         for tensor in pending.pop().op.inputs:
-            if tensor.name in bad and tensor.name not in chain:
+            # A variant, such as a loop's list of outputs, cannot be looked into.
+            if (tensor.name in bad or tensor.dtype == tf.variant) and tensor.name not in chain:
                 chain.add(tensor.name)
                 pending.append(tensor)
-    return failed, tensors[min(bad[name] for name in chain)]
+    return failed, tensors[min(bad[name] for name in chain if name in bad)]

@@ -25,29 +25,26 @@ def results(spec: EstimatorSpec, mode: str) -> list[Any]:
 
 def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[tf.Operation]:
     """Returns the updates that must run with each step in `mode`."""
-    if not variables.all:
-        return []
     graph = v1.get_default_graph()
     wired = graph_walk.ancestors(results(spec, mode))
     # Outside training only metrics and seeds move, even if model_fn builds its optimizer anyway.
-    moving = set(variables.all) if mode == ModeKeys.TRAIN else set(variables.seeds)
-    if mode == ModeKeys.EVAL:
-        moving |= variables.metrics
+    moving = variables.seeds | (variables.metrics if mode == ModeKeys.EVAL else set())
 
     updates: list[tf.Operation] = []
     updated: set[tf.Operation] = set()
     for op in graph.get_operations():
-        written = {v for v in graph_walk.variables_written(op) if v in variables.all}
-        if not written or op in wired or any(op is variables.all[v].initializer for v in written):
+        written = set(graph_walk.variables_written(op))
+        # An op named after its variable is that variable's initializer.
+        if not written or op in wired or op.name in (f"{v.name}/Assign" for v in written):
             continue
         functions = _keras_functions(op)
-        if (
-            functions
-            and not written & (updated | variables.metrics)
-            and _loads_value(op, functions)
-        ):
+        of_keras = written & variables.all.keys()
+        first_write = of_keras and not written & (updated | variables.metrics)
+        if functions and first_write and _loads_value(op, functions):
             tf_private.set_initializer(variables.all[written.pop()], op)
-        elif written <= moving and (functions or _is_forgotten_call(op, spec)):
+        elif mode != ModeKeys.TRAIN and not written <= moving:
+            continue
+        elif functions or (of_keras and _is_forgotten_call(op, spec)):
             if tf_private.in_v1_control_flow(op):
                 raise ValueError(
                     f"Keras updates {written.pop().name} inside a TF1 cond or while_loop, where we "

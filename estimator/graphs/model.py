@@ -63,7 +63,8 @@ def run_model_fn(
             raise
     updates = keras_updates.connect(spec, mode, variables)
     step = graph_walk.ancestors([*keras_updates.results(spec, mode), *updates])
-    _wait_for_batch(step, inputs, {*variables.all, v1.train.get_global_step().op})
+    updated = (variable for op in updates for variable in graph_walk.variables_written(op))
+    _wait_for_batch(step, inputs, {*variables.all, *updated, v1.train.get_global_step().op})
     return Model(spec, updates)
 
 

@@ -14,7 +14,7 @@ from tensorflow.compat import v1
 from estimator import arguments, files
 from estimator.checkpoints import finder, mismatch, reader, warm_start
 from estimator.config import RunConfig, default_session_config
-from estimator.graphs import batches, model
+from estimator.graphs import model
 from estimator.runner import evaluation, exporting, prediction, training
 from estimator.runner.predictor import Predictor
 from estimator.runner.program import Program
@@ -236,7 +236,7 @@ class Estimator:
             params=self._params,
             warm_start=self._warm_start_settings,
             create_global_step=self._create_global_step,
-            read_input=lambda fn, mode: batches.to_batch(self._call_input_fn(fn, mode)),
+            call_input_fn=self._call_input_fn,
             call_model_fn=lambda x, y, mode: self._call_model_fn(x, y, mode, self.config),
             warned=self._warned,
         )

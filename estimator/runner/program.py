@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from estimator.checkpoints.warm_start import WarmStartSettings, warm_started
 from estimator.config import RunConfig
-from estimator.graphs import model
-from estimator.graphs.batches import Batch
+from estimator.graphs import keras_variables, model
+from estimator.graphs.batches import Batch, to_batch
 from estimator.spec import EstimatorSpec, ModeKeys
 from hooks import console
 
@@ -27,7 +27,7 @@ class Program:
     params: Any
     warm_start: WarmStartSettings | None
     create_global_step: Callable[[tf.Graph], tf.Variable]
-    read_input: Callable[[Callable[..., Any], str], Batch]
+    call_input_fn: Callable[[Callable[..., Any], str], Any]
     call_model_fn: Callable[[Any, Any, str], EstimatorSpec]
     warned: set[str]
 
@@ -36,6 +36,10 @@ class Program:
         with model.new_graph(self.config) as graph:
             self.create_global_step(graph)
             yield graph
+
+    def read_input(self, input_fn: Callable[..., Any], mode: str) -> Batch:
+        with keras_variables.tracked(self.config.tf_random_seed):  # It may preprocess with layers.
+            return to_batch(self.call_input_fn(input_fn, mode))
 
     def build(self, features: Any, labels: Any, mode: str) -> model.Model:
         inputs = Batch(features, labels).named_tensors().values()

@@ -259,6 +259,12 @@ def _sets_iterations(**_):
         ),
         (lambda outside, **_: outside(tf.ones([1, 1])), "inside model_fn"),
         (lambda **_: v1.layers.dense(tf.ones([1, 1]), 1), "TF_USE_LEGACY_KERAS"),
+        (
+            lambda **_: layers.IntegerLookup(vocabulary=[1], output_mode="one_hot")(
+                tf.constant([1])
+            ),
+            "CategoryEncoding",
+        ),
         (_never_updated, "update_state"),
     ],
 )
@@ -326,3 +332,46 @@ def test_sequence_layers_and_sparse_gradients_equal_eager_keras(make_layers, tmp
         train_step(net, optimizer, tf.cast(features["x"] * 8, tf.int32), labels)
     found = list(make(tmp_path, model_fn).train(once).predict(once))
     np.testing.assert_allclose(found, net((X * 8).astype(np.int32)), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "create", [tf.Variable, lambda value: v1.get_variable("w", initializer=value)]
+)
+def test_a_keras_optimizer_moves_plain_variables(create, tmp_path):
+    def model_fn(features, labels, mode):
+        variable = create(10.0)
+        keras.optimizers.SGD(0.5).apply([tf.constant(1.0)], [variable])
+        return Spec(mode, loss=variable + 0 * labels[0], train_op=increment())
+
+    assert make(tmp_path, model_fn).train(once).evaluate(once)["loss"] == 6
+
+
+def test_a_custom_layers_own_variable_is_updated_and_not_initialised_again(tmp_path):
+    class Counts(layers.Layer):
+        def build(self, shape):
+            self.calls = tf.Variable(0.0, trainable=False)
+
+        def call(self, inputs):
+            self.calls.assign_add(1)
+            return inputs
+
+    def model_fn(features, labels, mode):
+        layer = Counts()
+        return Spec(mode, loss=0 * layer(labels)[0] + layer.calls, train_op=increment())
+
+    assert make(tmp_path, model_fn).train(once).evaluate(once)["loss"] == 8
+
+
+def test_preprocessing_layers_work_in_input_fn_and_in_model_fn(tmp_path):
+    def input_fn():
+        noise = layers.GaussianNoise(0.1)
+        return once().map(lambda x, y: (noise(x["x"], training=True), y))
+
+    def model_fn(features, labels, mode):
+        words = tf.fill(tf.shape(features)[:1], "b")
+        ids = layers.StringLookup(vocabulary=["a", "b"])(words)
+        ids += layers.TextVectorization(vocabulary=["b"], output_sequence_length=1)(words)[:, 0]
+        encoded = layers.CategoryEncoding(5, "one_hot")(ids)
+        return Spec(mode, loss=tf.reduce_mean(encoded[:, 4]), train_op=increment())
+
+    assert make(tmp_path, model_fn).train(input_fn).evaluate(input_fn)["loss"] == 1
