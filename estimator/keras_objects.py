@@ -24,7 +24,7 @@ _APPLY_FIX = (
     f"gradients = tf.gradients(loss, model.trainable_variables). {TRAIN_OP_FIX}"
 )
 _V1_OPTIMIZER_FIX = (
-    "A tf.compat.v1 optimizer cannot take Keras 3 variables. Leave var_list out, or pass "
+    "A tf.compat.v1 optimizer cannot take Keras 3 variables. Pass "
     "[v.value for v in model.trainable_variables]."
 )
 _GROUP_FIX = f"A Keras 3 update is not an op to group or depend on; we run it. {TRAIN_OP_FIX}"

@@ -33,25 +33,28 @@ class CheckpointHook(Hook):
             listener.begin()
 
     def start(self, loop: LoopState) -> None:
-        self._save(loop)
+        self._announced_step = None
+        loop.save_checkpoint()
 
     def fire(self, loop: LoopState) -> None:
-        if self._save(loop):
-            loop.request_stop("a saving listener asked to stop")
+        loop.save_checkpoint()
 
     def finish(self, loop: LoopState) -> None:
-        if loop.step == self._announced_step:
-            loop.save_checkpoint()  # Records how the run ended; listeners know this step already.
-        else:
-            self._save(loop)
+        loop.save_checkpoint()
         if not loop.interrupted:
             for listener in self.listeners:
                 listener.end(loop.session, loop.step)
 
-    def _save(self, loop: LoopState) -> bool:
-        for listener in self.listeners:
-            listener.before_save(loop.session, loop.step)
-        loop.save_checkpoint()
-        self._announced_step = loop.step
-        answers = [listener.after_save(loop.session, loop.step) for listener in self.listeners]
-        return any(answers)
+    # Listeners hear of each step's checkpoint once, whichever hook asks for it and however often.
+
+    def before_save(self, loop: LoopState) -> None:
+        if loop.step != self._announced_step:
+            for listener in self.listeners:
+                listener.before_save(loop.session, loop.step)
+
+    def after_save(self, loop: LoopState) -> None:
+        if loop.step != self._announced_step:
+            self._announced_step = loop.step
+            answers = [listener.after_save(loop.session, loop.step) for listener in self.listeners]
+            if any(answers) and loop.loss is not None:
+                loop.request_stop("a saving listener asked to stop")

@@ -82,14 +82,15 @@ def _first_updates(
     trainable = {variable.op for variable in tf.compat.v1.trainable_variables()}
     # Updates inside a cond are not checked: loss scaling makes infinite gradients on purpose.
     plain = [op for op in gated if op.type not in graph_walk.CALLS]
-    optimizing = graph_walk.ancestors(
-        op for op in plain if trainable.intersection(graph_walk.variables_written(op))
-    )
+    applying = [op for op in plain if trainable.intersection(graph_walk.variables_written(op))]
+    # A slot is read to work out an update. A metric that train_op merely waits for is not.
+    reads = graph_walk.ancestors(applying, data_only=True)
+    feeding = {variable for op in reads for variable in graph_walk.variables_used(op)}
     after_a_write = graph_walk.descendants(writers, whole)
     return {
         tensor: graph_walk.variables_written(op)[0].name
         for op in plain
-        if op in optimizing
+        if feeding.intersection(graph_walk.variables_written(op))
         for tensor in op.inputs
         if is_float(tensor)
         and tensor.op in downstream

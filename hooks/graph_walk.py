@@ -34,12 +34,15 @@ def parents(op: tf.Operation, fed: Collection[str] = ()) -> list[tf.Operation]:
     return [t.op for t in op.inputs if not (fed and t.name in fed)] + list(op.control_inputs)
 
 
-def ancestors(roots: Iterable[Any], *, fed: Collection[str] = ()) -> set[tf.Operation]:
+def ancestors(
+    roots: Iterable[Any], *, fed: Collection[str] = (), data_only: bool = False
+) -> set[tf.Operation]:
     """Returns every op that runs for `roots`, when the tensors named in `fed` are given."""
     found = {as_op(root) for root in roots}
     pending = list(found)
     while pending:
-        for parent in parents(pending.pop(), fed):
+        op = pending.pop()
+        for parent in [t.op for t in op.inputs] if data_only else parents(op, fed):
             if parent not in found:
                 found.add(parent)
                 pending.append(parent)

@@ -121,6 +121,9 @@ class Hook(tf.compat.v1.train.SessionRunHook):
     def before_save(self, loop: LoopState) -> None:
         """A checkpoint is about to be written. Raise to prevent it."""
 
+    def after_save(self, loop: LoopState) -> None:
+        """`loop.last_checkpoint` has been written."""
+
     def handle_error(self, loop: LoopState, error: tf.errors.OpError) -> bool:
         """A step has failed. Return True to drop that step and go on."""
         return False

@@ -48,6 +48,12 @@ def run_after(op: tf.Operation, earlier: Iterable[tf.Operation]) -> None:
             op._add_control_input(other)
 
 
+def replace_input(op: tf.Operation, old: tf.Tensor, new: tf.Tensor) -> None:
+    for index, tensor in enumerate(list(op.inputs)):
+        if tensor is old:
+            op._update_input(index, new)
+
+
 def run_side_effects_in_branches(graph: tf.Graph) -> None:
     """Makes each later cond and while_loop run every stateful op in it, as in a tf.function."""
     graph._add_control_dependencies = True

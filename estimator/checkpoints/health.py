@@ -97,7 +97,8 @@ def examine(prefix: str) -> Health:
         unreadable = _unreadable(prefix, state["tensors"] if state and same_data else None)
         if unreadable:
             return Health(prefix, next(iter(changed.values()), unreadable), weights_ok=False)
-        if not same_data:
+        # The index has each tensor's checksum, so either half proves that these are our weights.
+        if not same_data and (state is None or ".index" in changed):
             return Health(prefix, state_problem)
     return Health(prefix, input_problem) if input_problem else Health(prefix, state=state)
 

@@ -22,7 +22,7 @@ def mark_optional(variable: tf.Variable) -> None:
 class RestoringScaffold:
     """Stands in for the user's Scaffold, so that we restore and TensorFlow's search does not.
 
-    `checkpoint` is asked for each new session. `saver_options` shape the default Saver.
+    `checkpoint` is called first with each new session. `saver_options` shape the default Saver.
     """
 
     init_op = None
@@ -31,7 +31,7 @@ class RestoringScaffold:
     def __init__(
         self,
         scaffold: v1.train.Scaffold,
-        checkpoint: Callable[[], str | None],
+        checkpoint: Callable[[v1.Session], str | None],
         **saver_options: Any,
     ) -> None:
         self._scaffold = scaffold
@@ -71,7 +71,7 @@ class RestoringScaffold:
         return self._saver
 
     def init_fn(self, session: v1.Session) -> None:
-        prefix = self._checkpoint()
+        prefix = self._checkpoint(session)
         if prefix is not None:
             self.restore(session, prefix)
             return

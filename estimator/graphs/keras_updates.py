@@ -27,13 +27,19 @@ def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[t
     """Returns the updates that must run with each step in `mode`."""
     graph = v1.get_default_graph()
     wired = graph_walk.ancestors(results(spec, mode))
-    # Outside training only metrics and seeds move, even if model_fn builds its optimizer anyway.
-    moving = variables.seeds | (variables.metrics if mode == ModeKeys.EVAL else set())
+    # Outside training no weight moves, even if model_fn builds its optimizer anyway.
+    moving = variables.running | (variables.metrics if mode == ModeKeys.EVAL else set())
 
     updates: list[tf.Operation] = []
     updated: set[tf.Operation] = set()
     for op in graph.get_operations():
         written = set(graph_walk.variables_written(op))
+        if mode != ModeKeys.TRAIN and op in wired and written & variables.optimizers:
+            raise ValueError(
+                f"In mode {mode!r} the loss or predictions come from {op.name}, which also applies "
+                "a Keras optimizer and so would train on this data. Apply it only when mode is "
+                "ModeKeys.TRAIN."
+            )
         # An op named after its variable is that variable's initializer.
         if not written or op in wired or op.name in (f"{v.name}/Assign" for v in written):
             continue
@@ -41,7 +47,7 @@ def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[t
         of_keras = written & variables.all.keys()
         first_write = of_keras and not written & (updated | variables.metrics)
         if functions and first_write and _loads_value(op, functions):
-            tf_private.set_initializer(variables.all[written.pop()], op)
+            _start_from(variables.all[written.pop()], op)
         elif mode != ModeKeys.TRAIN and not written <= moving:
             continue
         elif functions or (of_keras and _is_forgotten_call(op, spec)):
@@ -85,6 +91,14 @@ def _loads_value(op: tf.Operation, functions: Collection[str]) -> bool:
     )
 
 
+def _start_from(variable: tf.Variable, load: tf.Operation) -> None:
+    # A moving average starts from a cond: the variable if it is set by then, else its first value.
+    for op in variable.initializer.inputs[1].consumers():
+        if op.type in graph_walk.CALLS and variable.op in graph_walk.variables_used(op):
+            tf_private.replace_input(op, variable.initializer.inputs[1], load.inputs[1])
+    tf_private.set_initializer(variable, load)
+
+
 def _is_forgotten_call(op: tf.Operation, spec: EstimatorSpec) -> bool:
     """Says whether `op` is the user's tf.function or tf.cond, which nothing else will run."""
     if op.type not in graph_walk.CALLS:
@@ -95,7 +109,8 @@ def _is_forgotten_call(op: tf.Operation, spec: EstimatorSpec) -> bool:
     ]
     if op in graph_walk.ancestors(item for item in collected if _is_graph_element(item)):
         return False
-    if spec.training_hooks or spec.training_chief_hooks:
+    attached = [*spec.training_hooks, *spec.training_chief_hooks]
+    if not all(type(hook).__module__.startswith("tensorflow.") for hook in attached):
         console.warn(
             f"{op.name} changes Keras variables, but train_op does not depend on it, so we take it "
             "that one of your hooks runs it. If none does, tf.group its result into train_op."

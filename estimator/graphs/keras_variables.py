@@ -26,7 +26,9 @@ class KerasVariables:
 
     all: dict[tf.Operation, tf.Variable] = dataclasses.field(default_factory=dict)
     metrics: set[tf.Operation] = dataclasses.field(default_factory=set)
-    seeds: set[tf.Operation] = dataclasses.field(default_factory=set)
+    optimizers: set[tf.Operation] = dataclasses.field(default_factory=set)
+    # Random seeds and the memory of stateful RNNs, which move in every mode.
+    running: set[tf.Operation] = dataclasses.field(default_factory=set)
 
 
 def keras_folder() -> str:
@@ -36,15 +38,19 @@ def keras_folder() -> str:
 @contextlib.contextmanager
 def tracked(seed: int | None) -> Iterator[KerasVariables]:
     """Watches the variables made inside the block."""
-    import keras  # noqa: F401
+    import keras
 
     found = KerasVariables()
     owners: dict[tuple[str, str], list[object]] = {}
 
     def create(next_creator: Callable[..., tf.Variable], **kwargs: Any) -> tf.Variable:
-        callers = _keras_callers()
+        frames = _keras_frames()
+        callers = [names["self"] for names in frames]
         if not (callers and keras_objects.is_variable(callers[0])):
             return next_creator(**kwargs)
+        # Keras keeps a constraint to itself, where an optimizer given this variable would miss it.
+        given = [getattr(callers[0], "constraint", None), *(f.get("constraint") for f in frames)]
+        kwargs["constraint"] = next(filter(None, map(keras.constraints.get, given)), None)
         with v1.get_default_graph().name_scope(_stable_scope(owners)):
             variable = next_creator(**kwargs)
         _register(variable, callers, found)
@@ -58,14 +64,14 @@ def tracked(seed: int | None) -> Iterator[KerasVariables]:
         yield found
 
 
-def _keras_callers() -> list[object]:
-    """Returns the `self` of each Keras method on the stack, innermost first."""
-    folder, frame, callers = keras_folder(), inspect.currentframe(), []
+def _keras_frames() -> list[dict[str, Any]]:
+    """Returns the local variables of each Keras method on the stack, innermost first."""
+    folder, frame, found = keras_folder(), inspect.currentframe(), []
     while frame is not None:
-        if frame.f_code.co_filename.startswith(folder) and "self" in frame.f_code.co_varnames:
-            callers.append(frame.f_locals.get("self"))
+        if frame.f_code.co_filename.startswith(folder) and "self" in frame.f_locals:
+            found.append(frame.f_locals)
         frame = frame.f_back
-    return callers
+    return found
 
 
 def _stable_scope(owners: dict[tuple[str, str], list[object]]) -> str:
@@ -94,12 +100,17 @@ def _register(variable: tf.Variable, callers: list[object], found: KerasVariable
     import keras
 
     graph = variable.graph
+    owner = next((caller for caller in callers if not keras_objects.is_variable(caller)), None)
     found.all[variable.op] = variable
     tf_private.run_side_effects_in_branches(graph)  # Optimizers update inside conds too.
     if any(isinstance(caller, keras.random.SeedGenerator) for caller in callers):
-        found.seeds.add(variable.op)
+        found.running.add(variable.op)
         with graph.as_default():
             mark_optional(variable)  # Adding a Dropout layer must not invalidate a checkpoint.
+    elif isinstance(owner, keras.layers.RNN) and not variable.trainable:
+        found.running.add(variable.op)
+    elif isinstance(owner, keras.optimizers.Optimizer):
+        found.optimizers.add(variable.op)
     elif any(isinstance(caller, keras.metrics.Metric) for caller in callers):
         # A metric starts from zero in each session, and is no part of a checkpoint.
         found.metrics.add(variable.op)

@@ -11,6 +11,7 @@ from tensorflow.compat import v1
 
 from estimator import files
 from estimator.checkpoints import layout, run_record
+from estimator.checkpoints.health import Health
 from estimator.checkpoints.restore import RestoringScaffold
 from estimator.checkpoints.store import CheckpointStore, Retention, RunState
 from estimator.config import RunConfig
@@ -49,7 +50,7 @@ class Saving:
         self._store, self._config, self._saves = store, config, saves
         self.scaffold = RestoringScaffold(
             scaffold,
-            lambda: self.latest,
+            self._starting_checkpoint,
             max_to_keep=config.keep_checkpoint_max,
             keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 1e9,
         )
@@ -67,17 +68,18 @@ class Saving:
         """What was saved beside the latest weights; empty if another program saved them."""
         return (self._store.latest.state if self._store.latest else None) or {}
 
+    def _starting_checkpoint(self, session: v1.Session) -> str | None:
+        if self._position is not None:
+            self._position.attach(session)  # This early, because an initializer may read a batch.
+        return self.latest
+
     def attach(self, session: v1.Session) -> None:
         """Takes a new session, before any hook has used it."""
         self._session = session
-        first = self._graph_def is None
-        if first:
+        if self._graph_def is None:
             self._graph_def = session.graph.as_graph_def(add_shapes=True)
-        if self._position is not None:
-            self._position.attach(session)
-            if first:
+            if self._position is not None:
                 self._position.examine(self._graph_def)
-        if first:
             graph_files.drop_datasets(self._graph_def, session.graph)
             # A user's own CheckpointSaverHook prunes by what its Saver remembers.
             listed = layout.read_listing(self._store.directory)[0].names
@@ -105,6 +107,11 @@ class Saving:
                 f"Could not write {path}: {files.describe(error)}. If the disk is full or limits "
                 "file size, fix that and run again; the checkpoints are untouched."
             ) from error
+
+    def follow_listing(self) -> None:
+        """Takes the checkpoint that the directory lists last as the latest."""
+        if names := layout.read_listing(self._store.directory)[0].names:
+            self._store.latest = Health(os.path.join(self._store.directory, names[-1]))
 
     def resume_input(self) -> bool:
         """Puts the input back where the latest checkpoint left it, if that is called for."""
@@ -137,3 +144,16 @@ class Saving:
 
         keep = Retention(saver.saver_def.max_to_keep, saver.saver_def.keep_checkpoint_every_n_hours)
         return self._store.save(content["step"], write_weights, state, keep)
+
+
+class ForeignSaves(v1.train.CheckpointSaverListener):
+    """Lets the guards and the loop know of the saves of a user's own CheckpointSaverHook."""
+
+    def __init__(self, saving: Saving, check: Callable[[], None]) -> None:
+        self._saving, self._check = saving, check
+
+    def before_save(self, session: v1.Session, global_step_value: int) -> None:
+        self._check()
+
+    def after_save(self, session: v1.Session, global_step_value: int) -> None:
+        self._saving.follow_listing()

@@ -69,6 +69,15 @@ class Schedule:
         trigger, last = self.ours[index].trigger, self._last[index]
         return trigger is not None and not trigger.due(last, now._replace(epochs=now.epochs - 1))
 
+    def may_change_weights_at_the_end(self) -> bool:
+        """Says whether a checkpoint of the last step could be out of date after `finish`."""
+        return any(
+            getattr(type(hook), event) is not getattr(Hook, event)
+            for hook in self.ours
+            if Phase.GUARD < hook.phase < Phase.LOG
+            for event in ("after_epoch", "finish")
+        )
+
     def _keyed(self) -> Iterator[tuple[str, Hook]]:
         seen: collections.Counter[str] = collections.Counter()
         for hook in self.ours:

@@ -17,11 +17,11 @@ from estimator.checkpoints.store import CheckpointStore
 from estimator.config import RunConfig
 from estimator.loop.hooked_run import EndOfInput, HookedRun, ends_input
 from estimator.loop.prebuilt import PrebuiltRun
-from estimator.loop.saving import Saving
+from estimator.loop.saving import ForeignSaves, Saving
 from estimator.loop.schedule import Schedule
 from estimator.loop.session import TrainingSession
 from estimator.loop.signals import SignalGuard
-from hooks import CheckpointHook, History, Moment, console, tf_private
+from hooks import CheckpointHook, History, Moment, Phase, console, tf_private
 from hooks.protocol import StepGraph
 
 
@@ -90,8 +90,9 @@ class TrainLoop:
 
     def _build(self, stack: contextlib.ExitStack) -> None:
         self._global_step = v1.train.get_global_step()
+        listener = ForeignSaves(self._saving, self._check_before_save)
         for saver_hook in self._saver_hooks:
-            stack.callback(tf_private.add_saver_listeners(saver_hook, [_GuardListener(self)]))
+            stack.callback(tf_private.add_saver_listeners(saver_hook, [listener]))
         for hook in self._schedule.all:
             hook.begin()
         for hook in self._schedule.ours:
@@ -240,6 +241,7 @@ class TrainLoop:
     def _finish(self) -> None:
         self._finishing = True
         self._cut_short = self.interrupted
+        self._weights_changed |= self._schedule.may_change_weights_at_the_end()
         for hook in self._schedule.ours:
             hook.finish(self)
         # After a signal `end` would tell hooks that training is complete; savers still need it.
@@ -292,12 +294,14 @@ class TrainLoop:
     def request_stop(self, reason: str) -> None:
         self.stop_reason = self.stop_reason or reason
 
-    def check_before_save(self) -> None:
+    def _check_before_save(self) -> None:
         for hook in self._schedule.ours:
-            hook.before_save(self)
+            if hook.phase == Phase.GUARD:
+                hook.before_save(self)
 
     def save_checkpoint(self) -> str:
-        self.check_before_save()
+        for hook in self._schedule.ours:
+            hook.before_save(self)
         finished = self._finishing and not self._cut_short
         resumable = self._config.resume_input == "always" and not self.input_ended
         content = {
@@ -313,6 +317,8 @@ class TrainLoop:
         self._weights_changed = False
         if path != before and not self._finishing:
             console.info(f"Saved {path}.")
+        for hook in self._schedule.ours:
+            hook.after_save(self)
         return path
 
     def roll_back(self) -> None:
@@ -321,13 +327,3 @@ class TrainLoop:
             self._saving.scaffold.restore(self.session, self.last_checkpoint)
         self._take_saved_state()
         self._schedule.reset(self._now())
-
-
-class _GuardListener(v1.train.CheckpointSaverListener):
-    """Has the guards check the weights before a user's own CheckpointSaverHook saves them."""
-
-    def __init__(self, loop: TrainLoop) -> None:
-        self._loop = loop
-
-    def before_save(self, session: v1.Session, global_step_value: int) -> None:
-        self._loop.check_before_save()

@@ -156,9 +156,11 @@ class Estimator:
         checkpoint = self._checkpoint(checkpoint_path)
 
         def find_checkpoint() -> str | None:
-            # Training may have pruned it before the predictor's first call.
-            pruned = checkpoint and not files.gfile.exists(checkpoint + ".index")
-            return self.latest_checkpoint() if pruned and not checkpoint_path else checkpoint
+            if checkpoint is None or checkpoint_path or files.gfile.exists(checkpoint + ".index"):
+                return checkpoint
+            latest = self.latest_checkpoint()
+            console.warn(f"{checkpoint} was pruned before the predictor loaded it; using {latest}.")
+            return latest
 
         return Predictor(self._program(), serving_input_receiver_fn, predict_keys, find_checkpoint)
 

@@ -99,7 +99,7 @@ def _add_graph(
             "main_op": v1.train.Scaffold.default_local_init_op() if main_op is None else main_op,
             "strip_default_attrs": True,
         }
-        restorer = RestoringScaffold(spec.scaffold, lambda: checkpoint)
+        restorer = RestoringScaffold(spec.scaffold, lambda _: checkpoint)
         with (
             console.quiet_tensorflow(),
             v1.Session(config=program.config.session_config) as session,

@@ -21,7 +21,7 @@ class Weights:
 
     def __init__(self, scaffold: v1.train.Scaffold) -> None:
         self.checkpoint: str | None = None
-        self.scaffold = RestoringScaffold(scaffold, lambda: self.checkpoint)
+        self.scaffold = RestoringScaffold(scaffold, lambda _: self.checkpoint)
 
 
 class InferenceSession:

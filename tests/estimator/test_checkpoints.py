@@ -105,6 +105,13 @@ def test_no_flipped_byte_gives_wrong_weights_or_state(original, tmp_path_factory
         np.testing.assert_array_equal(found, expected)
 
 
+def test_junk_after_the_data_does_not_cost_the_input_position(run, unbroken, warnings):
+    with open(run / f"model.ckpt-30{DATA}", "ab") as file:
+        file.write(b"junk")
+    assert weights(make(run).train(forever, max_steps=40)) == unbroken
+    assert warnings() == []
+
+
 def test_weights_outlive_the_loss_of_every_state_file(run, warnings):
     for path in run.glob("*.state.json"):
         truncate(path)
@@ -225,6 +232,7 @@ def test_another_file_system_resumes_exactly_and_exports(unbroken):
     model = make(directory, save_checkpoints_steps=10, keep_checkpoint_max=2)
     with pytest.raises(Crash):
         model.train(forever, hooks=[At(35, crash)])
+    tf.io.gfile.remove(f"{directory}/model.ckpt-30{DATA}")
     with tf.io.gfile.GFile(f"{directory}/model.ckpt-30{DATA}", "wb") as file:
         file.write(b"cut")
     exporters = [

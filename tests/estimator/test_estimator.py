@@ -313,3 +313,11 @@ def test_the_attempt_that_finds_the_end_of_input_is_not_a_step(tmp_path):
         return Spec(mode, loss=labels[0], train_op=increment())
 
     assert step_of(make(tmp_path, model_fn).train(once).train(once)) == 16
+
+
+def test_a_predictor_says_so_if_its_checkpoint_is_pruned_before_its_first_call(tmp_path, warnings):
+    model = make(tmp_path, keep_checkpoint_max=1).train(once)
+    predictor = model.predictor()
+    model.train(once)
+    predictor({"x": X})
+    assert "model.ckpt-8 was pruned" in warnings()[0]

@@ -59,7 +59,7 @@ PIPELINES = {
     "big_strings": lambda _: (
         lambda: (
             Dataset.range(200)
-            .map(lambda n: tf.as_string(n, width=100_000))
+            .map(lambda n: " " * 100_000 + tf.as_string(n))
             .shuffle(150)
             .map(tf.strings.to_number)
         )
@@ -152,3 +152,13 @@ def test_a_metagraph_without_its_data_set_still_imports_and_restores(tmp_path):
         saver = v1.train.import_meta_graph(str(tmp_path / "model.ckpt-3.meta"))
         saver.restore(session, str(tmp_path / "model.ckpt-3"))
         assert session.run(v1.train.get_global_step()) == 3
+
+
+def test_an_initializer_may_read_a_batch(tmp_path):
+    def model_fn(features, mode):
+        first = v1.get_variable("first", initializer=features)
+        return estimator.EstimatorSpec(mode, loss=first + features, train_op=increment())
+
+    model = make(tmp_path, model_fn)
+    model.train(lambda: v1.data.make_one_shot_iterator(Dataset.range(7, 10)).get_next())
+    assert [model.get_variable_value(name) for name in ("first", "global_step")] == [7, 2]

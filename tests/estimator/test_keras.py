@@ -375,3 +375,44 @@ def test_preprocessing_layers_work_in_input_fn_and_in_model_fn(tmp_path):
         return Spec(mode, loss=tf.reduce_mean(encoded[:, 4]), train_op=increment())
 
     assert make(tmp_path, model_fn).train(input_fn).evaluate(input_fn)["loss"] == 1
+
+
+def test_a_v1_optimizer_obeys_a_layers_constraint(tmp_path):
+    def model_fn(features, labels, mode):
+        loss = tf.reduce_mean(layers.Dense(1, kernel_constraint="non_neg")(features["x"]))
+        optimizer = v1.train.GradientDescentOptimizer(1.0)
+        return Spec(mode, loss=loss, train_op=optimizer.minimize(loss, v1.train.get_global_step()))
+
+    model = make(tmp_path, model_fn).train(once)
+    assert model.get_variable_value("dense/kernel").tolist() == [[0], [0], [0]]
+    assert model.get_variable_value("dense/bias") == -8
+
+
+def test_a_training_step_in_a_tf_function_is_refused_in_evaluation(tmp_path):
+    def model_fn(features, labels, mode):
+        loss = tf.function(train_step)(network(), keras.optimizers.SGD(), features["x"], labels)
+        return Spec(mode, loss=loss, train_op=increment())
+
+    with pytest.raises(ValueError, match="would train on this data"):
+        make(tmp_path, model_fn).train(once).evaluate(once)
+
+
+def test_a_moving_average_starts_from_the_loaded_weights(tmp_path):
+    def model_fn(features, labels, mode):
+        loss = layers.Embedding(4, 1, weights=np.ones((4, 1)))(tf.constant([0]))[0, 0]
+        averaging = tf.train.ExponentialMovingAverage(0.999).apply(v1.trainable_variables())
+        return Spec(mode, loss=loss, train_op=tf.group(averaging, increment()))
+
+    model = make(tmp_path, model_fn).train(once, steps=1)
+    assert (model.get_variable_value("embedding/embeddings/ExponentialMovingAverage") == 1).all()
+
+
+def test_a_stateful_rnn_remembers_in_prediction(tmp_path):
+    def model_fn(features, mode):
+        ones = {"kernel_initializer": "ones", "recurrent_initializer": "ones"}
+        return Spec(mode, layers.SimpleRNN(1, None, stateful=True, **ones)(features))
+
+    found = make(tmp_path, model_fn).predict(
+        lambda: tf.data.Dataset.from_tensors([[[1.0]]]).repeat(3)
+    )
+    assert np.ravel(list(found)).tolist() == [1, 2, 3]

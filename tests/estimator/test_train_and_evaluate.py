@@ -12,6 +12,7 @@ from tensorflow.compat import v1
 import estimator
 from estimator import EvalSpec, TrainSpec, experimental, train_and_evaluate
 from estimator.runner import early_stopping
+from tests.oracle.programs import Saves
 from tests.support import curve, forever, increment, make, once, receiver, saved_steps, step_of
 
 
@@ -184,3 +185,10 @@ def test_a_run_that_died_before_its_final_export_makes_it_when_run_again(tmp_pat
 def test_wrong_eval_specs_fail_before_training(specs, words, tmp_path):
     with pytest.raises(ValueError, match=words):
         train_and_evaluate(make(tmp_path), TrainSpec(pytest.fail), specs)
+
+
+def test_listeners_hear_once_of_each_checkpoint_that_an_evaluation_asks_for(tmp_path):
+    listener, model = Saves(), make(tmp_path, save_checkpoints_steps=20)
+    train_and_evaluate(model, TrainSpec(forever, 30, saving_listeners=[listener]), every_ten())
+    saves = [f"{when} {step}" for step in (0, 10, 20, 30) for when in ("before", "after")]
+    assert listener.events == ["begin", *saves, "end 30"]

@@ -93,6 +93,7 @@ def test_spoiled_weights_are_never_saved_even_if_no_gradient_is_checked(own_save
     message = failure(model, forever, steps=14, hooks=attached)
     assert "weights are not finite at step 14" in message
     assert "Non-finite variables: dense/kernel" in message
+    assert f"The last good checkpoint is {tmp_path}/model.ckpt-7" in message
     assert saved_steps(tmp_path) == [0, 7]
 
 
@@ -139,3 +140,14 @@ def test_a_rollback_restores_the_checkpoint_and_training_reaches_its_limit(
     assert step_of(model) == 14
     assert model.get_variable_value("w") == clean.get_variable_value("w")
     assert "Rolled back to" in warnings()[0] and "model.ckpt-10" in warnings()[0]
+
+
+def test_a_nan_metric_that_train_op_waits_for_is_no_fault(tmp_path):
+    def model_fn(features, labels, mode):
+        _, update = v1.metrics.mean(tf.reduce_mean(tf.boolean_mask(labels, labels > 99)))
+        loss = tf.reduce_mean(v1.get_variable("w", []) * labels)
+        with tf.control_dependencies([update]):
+            train_op = v1.train.AdamOptimizer().minimize(loss, v1.train.get_global_step())
+        return estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+    assert step_of(make(tmp_path, model_fn).train(forever, steps=3)) == 3

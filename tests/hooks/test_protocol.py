@@ -205,7 +205,9 @@ def test_a_train_op_that_never_advances_the_step_raises_with_the_fix(train_op, w
 def test_a_short_input_that_never_advances_the_step_warns_and_keeps_its_weights(tmp_path, warnings):
     def model_fn(features, labels, mode):
         count = v1.get_variable("runs", initializer=0.0)
-        return estimator.EstimatorSpec(mode, loss=labels[0], train_op=count.assign_add(1))
+        return estimator.EstimatorSpec(
+            mode, loss=labels[0], train_op=count.assign_add(1 + 0 * labels[0])
+        )
 
     model = make(tmp_path, model_fn).train(lambda: once().take(3))
     assert model.get_variable_value("runs") == 3
@@ -244,3 +246,12 @@ def test_a_hook_may_be_what_advances_the_step(tmp_path):
 
     assert step_of(make(tmp_path, model_fn).train(forever, steps=4, hooks=[Advances()])) == 4
     assert saved_steps(tmp_path) == [0, 4]
+
+
+def test_weights_that_a_hook_sets_at_the_finish_are_saved(tmp_path):
+    class Zeroes(hooks.Hook):
+        def finish(self, loop):
+            loop.session.run(v1.trainable_variables()[0].initializer)
+
+    model = make(tmp_path, save_checkpoints_steps=4).train(forever, steps=4, hooks=[Zeroes()])
+    assert not model.get_variable_value("w").any()

@@ -107,3 +107,10 @@ def test_a_branch_runs_its_side_effects_when_asked_to(session):
     session.run(variable.initializer)
     session.run(result)
     assert session.run(variable) == 5
+
+
+def test_an_input_is_replaced(session):
+    old, new = tf.constant(1), tf.constant(10)
+    total = old + old
+    tf_private.replace_input(total.op, old, new)
+    assert session.run(total) == 20
