@@ -18,6 +18,7 @@ from estimator.loop.pipeline import Pipeline
 from hooks import console, graph_walk, tf_private
 
 MOST_BYTES = 8 << 20
+MOST_SAVE_SECONDS = 2.0
 MOST_REPLAY_SECONDS = 600.0
 _IGNORE_EXTERNAL_STATE = 1  # Random ops and py_funcs in a map do not prevent a save.
 _READS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
@@ -110,6 +111,7 @@ class InputPosition:
             return None, b""
         data = b""
         if not self._count_only:
+            started = time.monotonic()
             try:
                 data = self._session.run(self._serialized)
             except files.RETRIED_ERRORS:
@@ -117,7 +119,7 @@ class InputPosition:
             except tf.errors.OpError as error:
                 self._give_up(f"TensorFlow says: {files.describe(error)}")
                 return None, b""
-            if len(data) > MOST_BYTES:
+            if len(data) > MOST_BYTES or time.monotonic() - started > MOST_SAVE_SECONDS:
                 self._count_only, data = True, b""
         return {"pipeline": self._fingerprint, "batches": counts}, data
 

@@ -42,6 +42,11 @@ def records(tmp_path):
     return lambda: tf.data.TFRecordDataset(path).map(tf.strings.to_number).shuffle(9).repeat()
 
 
+def with_noise(number):
+    """Adds 100 kB whose size the graph does not show, and which does not compress."""
+    return number, tf.io.serialize_tensor(tf.random.stateless_uniform([25_000], [number, 0]))
+
+
 BIG = np.random.RandomState(0).rand(20_000, 256).astype(np.float32)
 PIPELINES = {
     "shuffle": lambda _: lambda: Dataset.range(11).shuffle(11).repeat().batch(2).prefetch(3),
@@ -57,12 +62,7 @@ PIPELINES = {
     "big_arrays": lambda _: estimator.inputs.numpy_input_fn(BIG, None, 2, None, True),
     "big_buffer": lambda _: lambda: Dataset.from_tensor_slices(BIG).shuffle(20_000).batch(2),
     "big_strings": lambda _: (
-        lambda: (
-            Dataset.range(200)
-            .map(lambda n: " " * 100_000 + tf.as_string(n))
-            .shuffle(150)
-            .map(tf.strings.to_number)
-        )
+        lambda: Dataset.range(200).map(with_noise).shuffle(150).map(lambda number, _: number)
     ),
 }
 
