@@ -1,82 +1,34 @@
 """Runs input_fn and model_fn programs on today's TensorFlow. `import estimator` is tf.estimator.
 
-The public names are those in `__all__`, here and in the modules that it lists.
+The public names are those of `estimator.api`. They load on first use, and TensorFlow with them:
+`estimator run` must choose a Keras before that, and `estimator launch` needs none of it.
 """
+
+import importlib as _importlib
+import importlib.util as _util
+import typing as _typing
 
 from estimator import shadowing as _shadowing
 
 _shadowing.require_our_hooks()
 
-import tensorflow as _tf
+if _typing.TYPE_CHECKING:
+    from estimator.api import *  # noqa: F403
 
-from estimator import experimental, export, flags, inputs
-from estimator.accumulation import GradientAccumulationOptimizer
-from estimator.checkpoints.warm_start import WarmStartSettings
-from estimator.config import RunConfig
-from estimator.runner.add_metrics import add_metrics
-from estimator.runner.best_checkpoints import BestCheckpointExporter
-from estimator.runner.core import Estimator
-from estimator.runner.exporters import BestExporter, Exporter, FinalExporter, LatestExporter
-from estimator.runner.job_specs import EvalSpec, TrainSpec
-from estimator.runner.train_and_evaluate import train_and_evaluate
-from estimator.spec import EstimatorSpec, ModeKeys
+_MODULES = ("compat", "experimental", "export", "flags", "inputs", "rl", "spark", "tpu")
 
-_train = _tf.compat.v1.train
-CheckpointSaverHook = _train.CheckpointSaverHook
-CheckpointSaverListener = _train.CheckpointSaverListener
-FeedFnHook = _train.FeedFnHook
-FinalOpsHook = _train.FinalOpsHook
-GlobalStepWaiterHook = _train.GlobalStepWaiterHook
-LoggingTensorHook = _train.LoggingTensorHook
-NanLossDuringTrainingError = _train.NanLossDuringTrainingError
-NanTensorHook = _train.NanTensorHook
-ProfilerHook = _train.ProfilerHook
-SecondOrStepTimer = _train.SecondOrStepTimer
-SessionRunArgs = _train.SessionRunArgs
-SessionRunContext = _train.SessionRunContext
-SessionRunHook = _train.SessionRunHook
-SessionRunValues = _train.SessionRunValues
-StepCounterHook = _train.StepCounterHook
-StopAtStepHook = _train.StopAtStepHook
-SummarySaverHook = _train.SummarySaverHook
-VocabInfo = _train.VocabInfo
 
-__all__ = [
-    "BestCheckpointExporter",
-    "BestExporter",
-    "CheckpointSaverHook",
-    "CheckpointSaverListener",
-    "Estimator",
-    "EstimatorSpec",
-    "EvalSpec",
-    "Exporter",
-    "FeedFnHook",
-    "FinalExporter",
-    "FinalOpsHook",
-    "GlobalStepWaiterHook",
-    "GradientAccumulationOptimizer",
-    "LatestExporter",
-    "LoggingTensorHook",
-    "ModeKeys",
-    "NanLossDuringTrainingError",
-    "NanTensorHook",
-    "ProfilerHook",
-    "RunConfig",
-    "SecondOrStepTimer",
-    "SessionRunArgs",
-    "SessionRunContext",
-    "SessionRunHook",
-    "SessionRunValues",
-    "StepCounterHook",
-    "StopAtStepHook",
-    "SummarySaverHook",
-    "TrainSpec",
-    "VocabInfo",
-    "WarmStartSettings",
-    "add_metrics",
-    "experimental",
-    "export",
-    "flags",
-    "inputs",
-    "train_and_evaluate",
-]
+def __getattr__(name: str) -> _typing.Any:
+    if name in _MODULES:
+        return _importlib.import_module(f"{__name__}.{name}")
+    # `from estimator import files` asks here before it looks for a module of that name.
+    if name == "__all__" or not (name.startswith("_") or _util.find_spec(f"{__name__}.{name}")):
+        api = _importlib.import_module(f"{__name__}.api")
+        if name == "__all__" or name in api.__all__:
+            globals()[name] = getattr(api, name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES, *__getattr__("__all__")})

@@ -12,7 +12,7 @@ import sys, tensorflow as tf
 from absl import flags
 from tensorflow.python.eager import context
 before, modules = set(flags.FLAGS), set(sys.modules)
-import estimator, estimator.flags, hooks, model_zoo.digits, model_zoo.fashion_mnist
+import estimator.api, hooks, model_zoo.digits, model_zoo.fashion_mnist
 assert set(flags.FLAGS) == before
 assert context.context()._context_handle is None, "the runtime was started"
 assert tf.executing_eagerly()
@@ -23,6 +23,11 @@ assert "pandas" not in set(sys.modules) - modules
 def test_importing_defines_no_flags_and_starts_no_runtime():
     done = python("-c", IMPORTS)
     assert done.returncode == 0, done.stderr
+
+
+def test_tensorflow_loads_only_when_a_name_is_used():
+    program = "import sys, estimator.cli; print('tensorflow' in sys.modules)"
+    assert python("-c", program).stdout == "False\n"
 
 
 @pytest.mark.parametrize(("name", "module"), [("hooks", "estimator"), ("estimator", "model_zoo")])

@@ -1,0 +1,75 @@
+"""The names that `import estimator` offers."""
+
+import tensorflow as tf
+
+from estimator import experimental, export, flags, inputs
+from estimator.accumulation import GradientAccumulationOptimizer
+from estimator.checkpoints.warm_start import WarmStartSettings
+from estimator.config import RunConfig
+from estimator.runner.add_metrics import add_metrics
+from estimator.runner.best_checkpoints import BestCheckpointExporter
+from estimator.runner.core import Estimator
+from estimator.runner.exporters import BestExporter, Exporter, FinalExporter, LatestExporter
+from estimator.runner.job_specs import EvalSpec, TrainSpec
+from estimator.runner.train_and_evaluate import train_and_evaluate
+from estimator.spec import EstimatorSpec, ModeKeys
+
+_train = tf.compat.v1.train
+CheckpointSaverHook = _train.CheckpointSaverHook
+CheckpointSaverListener = _train.CheckpointSaverListener
+FeedFnHook = _train.FeedFnHook
+FinalOpsHook = _train.FinalOpsHook
+GlobalStepWaiterHook = _train.GlobalStepWaiterHook
+LoggingTensorHook = _train.LoggingTensorHook
+NanLossDuringTrainingError = _train.NanLossDuringTrainingError
+NanTensorHook = _train.NanTensorHook
+ProfilerHook = _train.ProfilerHook
+SecondOrStepTimer = _train.SecondOrStepTimer
+SessionRunArgs = _train.SessionRunArgs
+SessionRunContext = _train.SessionRunContext
+SessionRunHook = _train.SessionRunHook
+SessionRunValues = _train.SessionRunValues
+StepCounterHook = _train.StepCounterHook
+StopAtStepHook = _train.StopAtStepHook
+SummarySaverHook = _train.SummarySaverHook
+VocabInfo = _train.VocabInfo
+
+__all__ = [
+    "BestCheckpointExporter",
+    "BestExporter",
+    "CheckpointSaverHook",
+    "CheckpointSaverListener",
+    "Estimator",
+    "EstimatorSpec",
+    "EvalSpec",
+    "Exporter",
+    "FeedFnHook",
+    "FinalExporter",
+    "FinalOpsHook",
+    "GlobalStepWaiterHook",
+    "GradientAccumulationOptimizer",
+    "LatestExporter",
+    "LoggingTensorHook",
+    "ModeKeys",
+    "NanLossDuringTrainingError",
+    "NanTensorHook",
+    "ProfilerHook",
+    "RunConfig",
+    "SecondOrStepTimer",
+    "SessionRunArgs",
+    "SessionRunContext",
+    "SessionRunHook",
+    "SessionRunValues",
+    "StepCounterHook",
+    "StopAtStepHook",
+    "SummarySaverHook",
+    "TrainSpec",
+    "VocabInfo",
+    "WarmStartSettings",
+    "add_metrics",
+    "experimental",
+    "export",
+    "flags",
+    "inputs",
+    "train_and_evaluate",
+]
