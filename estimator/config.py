@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 import numbers
+import os
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +14,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import arguments, cluster, files
+from hooks import console
 
 
 class _Unset:
@@ -220,3 +223,29 @@ def default_session_config() -> v1.ConfigProto:
     rewrites = config.graph_options.rewrite_options
     rewrites.meta_optimizer_iterations = rewrites.ONE
     return config
+
+
+def completed(config: RunConfig | None, model_dir: Any) -> RunConfig:
+    """Returns `config` with a model_dir and a session_config."""
+    if config is None:
+        config = RunConfig()
+    elif not isinstance(config, RunConfig):
+        raise ValueError(f"config must be an estimator.RunConfig; got {config!r:.200}.")
+    directory = config.model_dir if model_dir is None else files.as_path("model_dir", model_dir)
+    if config.model_dir not in (None, directory):
+        raise ValueError(
+            f"model_dir is {directory!r} as an argument and {config.model_dir!r} in the "
+            "RunConfig. Set it in one place, or to the same value."
+        )
+    if directory is None:
+        directory = tempfile.mkdtemp(prefix="estimator-")
+        console.warn(
+            f"No model_dir was given, so the run goes to the temporary folder {directory}."
+        )
+    elif os.path.isfile(directory):
+        raise ValueError(f"model_dir={directory!r} is a file. Give a directory.")
+    session_config = config.session_config
+    return config.replace(
+        model_dir=directory,
+        session_config=default_session_config() if session_config is None else session_config,
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from tensorflow.compat import v1
 
 from estimator import arguments, files
 from estimator.checkpoints import finder, mismatch, reader, warm_start
-from estimator.config import RunConfig, default_session_config
+from estimator.config import RunConfig, completed
 from estimator.graphs import model
 from estimator.runner import evaluation, exporting, prediction, training
 from estimator.runner.predictor import Predictor
@@ -47,7 +46,7 @@ class Estimator:
         self._warm_start_settings = warm_start.as_settings(warm_start_from)
         self._model_fn = model_fn
         self._params: Any = copy.deepcopy({} if params is None else params)
-        self._config = _complete(config, model_dir)
+        self._config = completed(config, model_dir)
         self._model_dir: str = self._config.model_dir
         self._session_config = self._config.session_config
         self._evaluator = evaluation.Evaluator()
@@ -281,32 +280,6 @@ class Estimator:
                 f"model_fn must return an EstimatorSpec; in mode {mode!r} it gave {spec!r:.200}."
             )
         return spec
-
-
-def _complete(config: RunConfig | None, model_dir: Any) -> RunConfig:
-    """Returns `config` with a model_dir and a session_config."""
-    if config is None:
-        config = RunConfig()
-    elif not isinstance(config, RunConfig):
-        raise ValueError(f"config must be an estimator.RunConfig; got {config!r:.200}.")
-    directory = config.model_dir if model_dir is None else files.as_path("model_dir", model_dir)
-    if config.model_dir not in (None, directory):
-        raise ValueError(
-            f"model_dir is {directory!r} in the Estimator and {config.model_dir!r} in its "
-            "RunConfig. Set it in one place, or to the same value."
-        )
-    if directory is None:
-        directory = tempfile.mkdtemp(prefix="estimator-")
-        console.warn(
-            f"No model_dir was given, so the run goes to the temporary folder {directory}."
-        )
-    elif os.path.isfile(directory):
-        raise ValueError(f"model_dir={directory!r} is a file. Give a directory.")
-    session_config = config.session_config
-    return config.replace(
-        model_dir=directory,
-        session_config=default_session_config() if session_config is None else session_config,
-    )
 
 
 def evaluator_of(estimator: Any) -> evaluation.Evaluator:
