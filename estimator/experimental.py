@@ -8,10 +8,14 @@ from estimator.runner.early_stopping import (
     stop_if_no_decrease_hook,
     stop_if_no_increase_hook,
 )
+from estimator.runner.live_evaluation import InMemoryEvaluatorHook
+from estimator.runner.stop_at_checkpoint import make_stop_at_checkpoint_step_hook
 
 __all__ = [
+    "InMemoryEvaluatorHook",
     "build_raw_supervised_input_receiver_fn",
     "make_early_stopping_hook",
+    "make_stop_at_checkpoint_step_hook",
     "stop_if_higher_hook",
     "stop_if_lower_hook",
     "stop_if_no_decrease_hook",

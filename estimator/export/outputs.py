@@ -21,6 +21,12 @@ class ExportOutput(abc.ABC):
     def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
         """Returns the SignatureDef, or raises ValueError if it cannot take these inputs."""
 
+    # Subclasses written for tf.estimator call this.
+    def _wrap_and_check_outputs(
+        self, outputs: Any, single_output_default_name: str, error_label: str | None = None
+    ) -> dict[str, tf.Tensor]:
+        return _named_tensors(error_label or "outputs", outputs, single_output_default_name)
+
 
 def _named_tensors(field: str, tensors: Any, single_name: str) -> dict[str, tf.Tensor]:
     named = {}

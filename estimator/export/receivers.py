@@ -22,7 +22,9 @@ def _check_tensor(field: str, value: Any) -> None:
         )
 
 
-def _named(field: str, tensors: Any, single_name: str, key_types: Any = str) -> dict[Any, Any]:
+def named_tensors(
+    field: str, tensors: Any, single_name: str, key_types: Any = str
+) -> dict[Any, Any]:
     if tensors is None:
         raise ValueError(f"{field} must be a tensor or a dict of tensors; got None.")
     named = tensors if isinstance(tensors, dict) else {single_name: tensors}
@@ -41,10 +43,10 @@ def _receivers(tensors: Any, alternatives: Any) -> tuple[dict[str, Any], dict[st
                 f"{field} must be a dict of name to tensors; got {alternatives!r:.200}."
             )
         alternatives = {
-            name: _named(f"{field}[{name!r}]", group, "input")
+            name: named_tensors(f"{field}[{name!r}]", group, "input")
             for name, group in alternatives.items()
         }
-    return _named("receiver_tensors", tensors, "input"), alternatives
+    return named_tensors("receiver_tensors", tensors, "input"), alternatives
 
 
 class ServingInputReceiver(_Fields):
@@ -53,7 +55,7 @@ class ServingInputReceiver(_Fields):
     def __new__(
         cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None
     ) -> ServingInputReceiver:
-        features = _named("features", features, "feature", (str, int))
+        features = named_tensors("features", features, "feature", (str, int))
         return super().__new__(
             cls, features, *_receivers(receiver_tensors, receiver_tensors_alternatives)
         )
@@ -71,9 +73,24 @@ class TensorServingInputReceiver(_Fields):
         )
 
 
-SupervisedInputReceiver = collections.namedtuple(
-    "SupervisedInputReceiver", "features labels receiver_tensors"
-)
+class UnsupervisedInputReceiver(ServingInputReceiver):
+    """The inputs of an exported training or evaluation graph that has no labels."""
+
+    def __new__(cls, features: Any, receiver_tensors: Any) -> Any:
+        return super().__new__(cls, features, receiver_tensors)
+
+
+_SupervisedFields = collections.namedtuple("_SupervisedFields", "features labels receiver_tensors")
+
+
+class SupervisedInputReceiver(_SupervisedFields):
+    """The inputs of an exported training or evaluation graph. A single tensor stays one."""
+
+    def __new__(cls, features: Any, labels: Any, receiver_tensors: Any) -> SupervisedInputReceiver:
+        named_tensors("features", features, "feature", (str, int))
+        named_tensors("labels", labels, "label")
+        fed = named_tensors("receiver_tensors", receiver_tensors, "input")
+        return super().__new__(cls, features, labels, fed)
 
 
 def build_parsing_serving_input_receiver_fn(
@@ -132,7 +149,7 @@ def build_raw_supervised_input_receiver_fn(
 
     def receiver_fn() -> SupervisedInputReceiver:
         x, y = (_placeholders(part, default_batch_size) for part in (features, labels))
-        fed = {**_named("features", x, "input"), **_named("labels", y, "label")}
+        fed = {**named_tensors("features", x, "input"), **named_tensors("labels", y, "label")}
         return SupervisedInputReceiver(x, y, fed)
 
     return receiver_fn

@@ -55,6 +55,8 @@ def _named(kind: str, path: str, value: Any) -> Iterator[tuple[str, tf.Tensor]]:
 
 def to_batch(result: Any) -> Batch:
     """Takes a dataset, features, or (features, labels)."""
+    if isinstance(result, Batch):
+        return result
     if isinstance(result, tf.data.Dataset):
         try:
             result = iterators.read(result)

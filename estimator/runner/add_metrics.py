@@ -33,6 +33,11 @@ def add_metrics(estimator: Estimator, metric_fn: Callable[..., dict[str, Any]]) 
             raise TypeError(f"metric_fn must return a dict of name to metric; got {added!r:.200}.")
         return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
 
+    return extend(estimator, model_fn)
+
+
+def extend(estimator: Estimator, model_fn: Callable[..., EstimatorSpec]) -> Estimator:
+    """Returns an Estimator with the settings of `estimator`, and a model_fn that wraps its."""
     extended = Estimator(
         model_fn,
         config=estimator.config,

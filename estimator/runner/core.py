@@ -14,7 +14,8 @@ from estimator import arguments, files
 from estimator.checkpoints import finder, mismatch, reader, warm_start
 from estimator.config import RunConfig, completed
 from estimator.graphs import model
-from estimator.runner import evaluation, exporting, prediction, training
+from estimator.runner import evaluation, prediction, training
+from estimator.runner.old_methods import OldMethods
 from estimator.runner.predictor import Predictor
 from estimator.runner.program import Program
 from estimator.spec import EstimatorSpec, ModeKeys
@@ -27,7 +28,7 @@ Hooks = Sequence[v1.train.SessionRunHook] | None
 _INPUT_FN_ARGUMENTS = ("mode", "params", "config", "input_context")
 
 
-class Estimator:
+class Estimator(OldMethods):
     """Trains, evaluates, predicts with and exports the model that `model_fn` builds.
 
     `model_fn` takes `features`, and any of `labels`, `mode`, `params` and `config`, and returns an
@@ -42,6 +43,7 @@ class Estimator:
         params: Any = None,
         warm_start_from: Any = None,
     ) -> None:
+        self._assert_members_are_not_overridden()
         model.check_model_fn(model_fn, params)
         self._warm_start_settings = warm_start.as_settings(warm_start_from)
         self._model_fn = model_fn
@@ -49,7 +51,11 @@ class Estimator:
         self._config = completed(config, model_dir)
         self._model_dir: str = self._config.model_dir
         self._session_config = self._config.session_config
-        self._evaluator = evaluation.Evaluator()
+        self._device_fn = self._config.device_fn
+        self._train_distribution = self._config.train_distribute
+        self._eval_distribution = self._config.eval_distribute
+        # Mangled, because subclasses in the wild have an `_evaluator` of their own.
+        self.__evaluator = evaluation.Evaluator()
         self._warned: set[str] = set()
 
     @property
@@ -90,13 +96,10 @@ class Estimator:
             )
         arguments.check_positive("steps", steps)
         arguments.check_positive("max_steps", max_steps)
-        training.train(
-            self._program(),
+        self._train_model(
             input_fn,
-            checked_hooks("hooks", hooks),
-            training.checked_listeners(saving_listeners),
-            steps=steps,
-            max_steps=max_steps,
+            [*checked_hooks("hooks", hooks), *self._convert_train_steps_to_hooks(steps, max_steps)],
+            list(training.checked_listeners(saving_listeners)),
         )
         return self
 
@@ -111,7 +114,7 @@ class Estimator:
         """Returns the metrics, `loss` and `global_step` over `steps` batches or the whole input."""
         arguments.check_callable("input_fn", input_fn)
         arguments.check_positive("steps", steps)
-        return self._evaluator.evaluate(
+        return self.__evaluator.evaluate(
             self._program(),
             input_fn,
             steps=steps,
@@ -175,8 +178,24 @@ class Estimator:
         """Writes a SavedModel in a new, numbered folder of `export_dir_base`; returns its path."""
         arguments.check_callable("serving_input_receiver_fn", serving_input_receiver_fn, ValueError)
         receivers = {experimental_mode: serving_input_receiver_fn}
-        return self.experimental_export_all_saved_models(
+        return self._export_all_saved_models(
             export_dir_base, receivers, assets_extra, as_text, checkpoint_path
+        )
+
+    def export_savedmodel(
+        self,
+        export_dir_base: Any,
+        serving_input_receiver_fn: Callable[[], Any],
+        assets_extra: Mapping[str, Any] | None = None,
+        as_text: bool = False,
+        checkpoint_path: Any = None,
+        strip_default_attrs: bool = False,
+    ) -> bytes:
+        """TensorFlow 1's name for `export_saved_model`."""
+        arguments.check_callable("serving_input_receiver_fn", serving_input_receiver_fn, ValueError)
+        receivers = {ModeKeys.PREDICT: serving_input_receiver_fn}
+        return self._export_all_saved_models(
+            export_dir_base, receivers, assets_extra, as_text, checkpoint_path, strip_default_attrs
         )
 
     def experimental_export_all_saved_models(
@@ -188,15 +207,9 @@ class Estimator:
         checkpoint_path: Any = None,
     ) -> bytes:
         """Like `export_saved_model`, with one graph for each mode in `input_receiver_fn_map`."""
-        path = exporting.export(
-            self._program(),
-            files.as_path("export_dir_base", export_dir_base),
-            input_receiver_fn_map,
-            assets_extra=assets_extra or {},
-            as_text=as_text,
-            checkpoint=self._checkpoint(checkpoint_path),
+        return self._export_all_saved_models(
+            export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint_path
         )
-        return os.fsencode(path)
 
     def latest_checkpoint(self) -> str | None:
         """Returns the path of the newest checkpoint that is whole, or None if there is none yet."""
@@ -236,16 +249,15 @@ class Estimator:
             config=self._config,
             params=self._params,
             warm_start=self._warm_start_settings,
-            create_global_step=self._create_global_step,
-            call_input_fn=self._call_input_fn,
+            create_global_step=self._create_and_assert_global_step,
+            call_input_fn=self._read_batch
+            if self._overrides_input_reading()
+            else self._call_input_fn,
             call_model_fn=lambda x, y, mode: self._call_model_fn(x, y, mode, self.config),
             warned=self._warned,
         )
 
-    # Subclasses written for tf.estimator override the three methods below.
-
-    def _create_global_step(self, graph: tf.Graph) -> tf.Variable:
-        return v1.train.create_global_step(graph)
+    # Subclasses written for tf.estimator override the methods below, and those of OldMethods.
 
     def _call_input_fn(self, input_fn: InputFn, mode: str, input_context: Any = None) -> Any:
         if unknown := arguments.unknown_required(input_fn, _INPUT_FN_ARGUMENTS):
@@ -284,5 +296,9 @@ class Estimator:
 
 def evaluator_of(estimator: Any) -> evaluation.Evaluator:
     """Returns what runs an Estimator's evaluations; an idle one for a wrapper or a stand-in."""
-    found = getattr(estimator, "_evaluator", None)
+    found = getattr(estimator, "_Estimator__evaluator", None)
     return found if isinstance(found, evaluation.Evaluator) else evaluation.Evaluator()
+
+
+def program_of(estimator: Estimator) -> Program:
+    return estimator._program()  # noqa: SLF001

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import fnmatch
+import functools
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -45,7 +46,11 @@ def check_keep(field: str, keep: Any) -> None:
         raise ValueError(f"{field} must be a whole number above 0, or None for all; got {keep!r}.")
 
 
-class _SavedModelExporter(Exporter):
+class SavedModelExporter(Exporter):
+    """Exports every checkpoint that it is given."""
+
+    _exports_to_keep: int | None = None
+
     def __init__(
         self,
         name: str,
@@ -60,6 +65,16 @@ class _SavedModelExporter(Exporter):
     def name(self) -> str:
         return self._name
 
+    def export(
+        self,
+        estimator: Any,
+        export_path: str,
+        checkpoint_path: str,
+        eval_result: Result,
+        is_the_final_export: bool,
+    ) -> bytes | None:
+        return self._write(estimator, export_path, checkpoint_path)
+
     def _write(self, estimator: Any, export_path: str, checkpoint_path: str) -> bytes:
         return estimator.export_saved_model(
             export_path,
@@ -69,15 +84,24 @@ class _SavedModelExporter(Exporter):
             checkpoint_path=checkpoint_path,
         )
 
+    # Subclasses written for tf.estimator use the two members below.
+
+    @functools.cached_property
+    def _saved_model_exporter(self) -> SavedModelExporter:
+        return SavedModelExporter(self._name, self._receiver_fn, self._assets_extra, self._as_text)
+
+    def _garbage_collect_exports(self, export_dir_base: Any) -> None:
+        versions.prune(os.fsdecode(export_dir_base), self._exports_to_keep)
+
 
 def check_receiver(exporter: Exporter) -> None:
     """Fails now, and not after hours of training, if `exporter` could never export."""
-    if isinstance(exporter, _SavedModelExporter):
+    if isinstance(exporter, SavedModelExporter):
         field = f"The serving_input_receiver_fn of the exporter {exporter.name!r}"
         arguments.check_callable(field, exporter._receiver_fn, ValueError)  # noqa: SLF001
 
 
-class FinalExporter(_SavedModelExporter):
+class FinalExporter(SavedModelExporter):
     """Exports once, when training has ended."""
 
     def export(
@@ -91,7 +115,7 @@ class FinalExporter(_SavedModelExporter):
         return self._write(estimator, export_path, checkpoint_path) if is_the_final_export else None
 
 
-class LatestExporter(_SavedModelExporter):
+class LatestExporter(SavedModelExporter):
     """Exports after every evaluation, and keeps the newest `exports_to_keep`."""
 
     def __init__(
@@ -104,7 +128,7 @@ class LatestExporter(_SavedModelExporter):
     ) -> None:
         check_keep("exports_to_keep", exports_to_keep)
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text)
-        self._keep = exports_to_keep
+        self._exports_to_keep = exports_to_keep
 
     def export(
         self,
@@ -115,18 +139,28 @@ class LatestExporter(_SavedModelExporter):
         is_the_final_export: bool,
     ) -> bytes:
         path = self._write(estimator, export_path, checkpoint_path)
-        versions.prune(os.fsdecode(export_path), self._keep)
+        self._garbage_collect_exports(export_path)
         return path
 
 
-def _loss_smaller(best_eval_result: Result, current_eval_result: Result) -> bool:
+def loss_smaller(best_eval_result: Result, current_eval_result: Result) -> bool:
     for result in (best_eval_result, current_eval_result):
         if not result or "loss" not in result:
             raise ValueError(f"BestExporter compares by loss, but the result {result} has none.")
     return bool(current_eval_result["loss"] < best_eval_result["loss"])
 
 
-class BestExporter(_SavedModelExporter):
+def check_compare_fn(compare_fn: Any) -> None:
+    arguments.check_callable("compare_fn", compare_fn, ValueError)
+    names = arguments.declared(compare_fn)
+    if set(names) != {"best_eval_result", "current_eval_result"}:
+        raise ValueError(
+            "compare_fn must take exactly best_eval_result and current_eval_result; "
+            f"it takes {list(names)}."
+        )
+
+
+class BestExporter(SavedModelExporter):
     """Exports when an evaluation beats the best that was exported, also by an earlier process.
 
     `compare_fn(best_eval_result, current_eval_result)` says whether the current one is better.
@@ -137,21 +171,17 @@ class BestExporter(_SavedModelExporter):
         name: str = "best_exporter",
         serving_input_receiver_fn: Callable[[], Any] | None = None,
         event_file_pattern: str | None = "eval/*.tfevents.*",
-        compare_fn: Callable[..., bool] = _loss_smaller,
+        compare_fn: Callable[..., bool] = loss_smaller,
         assets_extra: Mapping[str, Any] | None = None,
         as_text: bool = False,
         exports_to_keep: int | None = 5,
     ) -> None:
-        arguments.check_callable("compare_fn", compare_fn, ValueError)
-        names = arguments.declared(compare_fn)
-        if set(names) != {"best_eval_result", "current_eval_result"}:
-            raise ValueError(
-                "compare_fn must take exactly best_eval_result and current_eval_result; "
-                f"it takes {list(names)}."
-            )
+        check_compare_fn(compare_fn)
         check_keep("exports_to_keep", exports_to_keep)
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text)
-        self._pattern, self._compare, self._keep = event_file_pattern, compare_fn, exports_to_keep
+        self._event_file_pattern, self._compare_fn = event_file_pattern, compare_fn
+        self._exports_to_keep = exports_to_keep
+        self._best_eval_result: Result | None = None
         self._best: dict[str, Result | None] = {}
 
     def export(
@@ -168,22 +198,22 @@ class BestExporter(_SavedModelExporter):
         if not self._beats(self._best[base], eval_result):
             return None
         path = self._write(estimator, export_path, checkpoint_path)
-        self._best[base] = eval_result
+        self._best[base] = self._best_eval_result = eval_result
         if files.gfile.isdir(path):
             numbers = {k: v for k, v in eval_result.items() if np.asarray(v).dtype.kind in "biuf"}
             record = files.to_json({"eval_result": numbers})
             files.replace_bytes(os.path.join(os.fsdecode(path), RESULT_FILE), record)
-        versions.prune(base, self._keep)
+        self._garbage_collect_exports(base)
         return path
 
     def _beats(self, best: Result | None, current: Result) -> bool:
         if best is None:
             return not math.isnan(current.get("loss", 0))
-        if self._compare(best_eval_result=best, current_eval_result=current):
+        if self._compare_fn(best_eval_result=best, current_eval_result=current):
             return True
         # Nothing compares as better than NaN, so a first NaN would stay the best for ever.
         was_nan = any(_is_nan(best.get(key)) and not _is_nan(v) for key, v in current.items())
-        return was_nan and not self._compare(best_eval_result=current, current_eval_result=best)
+        return was_nan and not self._compare_fn(best_eval_result=current, current_eval_result=best)
 
     def _earlier_best(self, base: str, model_dir: str, current: Result) -> Result | None:
         exports = versions.versions(base)
@@ -202,10 +232,11 @@ class BestExporter(_SavedModelExporter):
         return best
 
     def _logged_results(self, model_dir: str) -> list[Result]:
-        if not self._pattern:
+        pattern = self._event_file_pattern
+        if not pattern:
             return []
-        paths = files.gfile.glob(self._pattern) if os.path.isabs(self._pattern) else [model_dir]
-        for part in [] if os.path.isabs(self._pattern) else self._pattern.split("/"):
+        paths = files.gfile.glob(pattern) if os.path.isabs(pattern) else [model_dir]
+        for part in [] if os.path.isabs(pattern) else pattern.split("/"):
             paths = [
                 os.path.join(path, name)
                 for path in paths

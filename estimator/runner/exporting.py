@@ -40,7 +40,9 @@ def export(
     assets_extra: Mapping[str, Any],
     as_text: bool,
     checkpoint: str | None,
+    add_mode: Callable[[Any, str, str, bool], None],
 ) -> str:
+    """`add_mode(builder, checkpoint, mode, is_first)` is the Estimator's way to `add_graph`."""
     modes = [mode for mode in _TAGS if receiver_fns.get(mode)]
     if not modes:
         raise ValueError(
@@ -61,7 +63,7 @@ def export(
     with versions.new_version(base) as version:
         builder = v1.saved_model.Builder(version.staging)
         for mode in modes:
-            _add_graph(program, builder, mode, receiver_fns[mode], checkpoint, mode == modes[0])
+            add_mode(builder, checkpoint, mode, mode == modes[0])
         with console.quiet_tensorflow():
             builder.save(as_text)
         for name, source in assets_extra.items():
@@ -72,14 +74,19 @@ def export(
     return version.path
 
 
-def _add_graph(
+def add_graph(
     program: Program,
     builder: Any,
     mode: str,
     receiver_fn: Callable[[], Any],
     checkpoint: str,
+    *,
     with_variables: bool,
+    tags: Sequence[str] | None,
+    check_variables: bool,
+    strip_default_attrs: bool,
 ) -> None:
+    tags = [_TAGS[mode]] if tags is None else tags
     with program.new_graph() as graph:
         receiver = call_receiver_fn(receiver_fn)
         # model_fn may change the dict, which is often receiver_tensors as well.
@@ -97,7 +104,7 @@ def _add_graph(
             "signature_def_map": signature_defs,
             "assets_collection": graph.get_collection(v1.GraphKeys.ASSET_FILEPATHS),
             "main_op": v1.train.Scaffold.default_local_init_op() if main_op is None else main_op,
-            "strip_default_attrs": True,
+            "strip_default_attrs": strip_default_attrs,
         }
         restorer = RestoringScaffold(spec.scaffold, lambda _: checkpoint)
         with (
@@ -106,15 +113,16 @@ def _add_graph(
         ):
             saver = restorer.build_savers()
             try:
-                restorer.restore(session, checkpoint)
+                if check_variables or with_variables:
+                    restorer.restore(session, checkpoint)
             except tf.errors.NotFoundError as error:
                 raise ValueError(
                     f"The {mode!r} graph cannot be exported. {error.message}"
                 ) from None
             if with_variables:
-                builder.add_meta_graph_and_variables(session, [_TAGS[mode]], saver=saver, **options)
+                builder.add_meta_graph_and_variables(session, tags, saver=saver, **options)
             else:
-                builder.add_meta_graph([_TAGS[mode]], saver=saver, **options)
+                builder.add_meta_graph(tags, saver=saver, **options)
 
 
 def _run_with_outputs(

@@ -40,7 +40,7 @@ class InferenceSession:
         self._hooks = hooks
         self._capture = capture = Capture()
         config = program.config
-        if weights.checkpoint is None:
+        if weights.checkpoint is None and not getattr(weights.scaffold, "supplies_weights", False):
             start = "its warm start" if program.warm_start else "freshly initialised weights"
             console.warn(
                 f"{config.model_dir} has no checkpoint, so the model runs with {start}, or those "

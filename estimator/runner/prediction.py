@@ -30,7 +30,7 @@ class PredictionSession:
         checkpoint: str | None,
         feeds: Sequence[tf.Tensor] = (),
     ) -> None:
-        chosen = _select(model.spec.predictions, keys)
+        chosen = select(model.spec.predictions, keys)
         self._keys = list(chosen) if isinstance(chosen, dict) else None
         # The identity lets a feature that is fed be a prediction too.
         tensors = [tf.identity(t) for t in (chosen.values() if self._keys else [chosen])]
@@ -61,7 +61,7 @@ def _rebuild(tensor: Any, values: Iterator[Any]) -> Any:
     return next(values)
 
 
-def _select(predictions: Any, keys: Sequence[str] | str | None) -> Any:
+def select(predictions: Any, keys: Sequence[str] | str | None) -> Any:
     if isinstance(predictions, dict) and not predictions:
         raise ValueError("model_fn returned no predictions. Put them in EstimatorSpec.predictions.")
     if not keys:
@@ -111,7 +111,7 @@ def predict(
         console.warn(f"There are no predictions: {NO_DATA}")
 
 
-def _examples(predictions: Any) -> Iterator[Any]:
+def count_rows(predictions: Any) -> int:
     named = predictions if isinstance(predictions, dict) else {"predictions": predictions}
     rows = {
         key: len(value) if isinstance(value, np.ndarray) and value.ndim else None
@@ -122,6 +122,12 @@ def _examples(predictions: Any) -> Iterator[Any]:
             f"The predictions cannot be split into examples; their numbers of rows are {rows}. "
             "Give each one row an example, or pass yield_single_examples=False."
         )
+    return next(iter(rows.values())) or 0
+
+
+def _examples(predictions: Any) -> Iterator[Any]:
+    count_rows(predictions)
     if not isinstance(predictions, dict):
         return iter(predictions)
-    return (dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True))
+    rows = zip(*predictions.values(), strict=True)
+    return (dict(zip(predictions, row, strict=True)) for row in rows)
