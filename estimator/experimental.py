@@ -1,5 +1,8 @@
 """The names that tf.estimator kept under `experimental`. Here they are as stable as the rest."""
 
+from estimator.canned.estimators.rnn import RNNClassifier, RNNEstimator
+from estimator.canned.models.logit_fns import call_logit_fn
+from estimator.canned.unsupported import LinearSDCA
 from estimator.export.receivers import build_raw_supervised_input_receiver_fn
 from estimator.runner.early_stopping import (
     make_early_stopping_hook,
@@ -13,7 +16,11 @@ from estimator.runner.stop_at_checkpoint import make_stop_at_checkpoint_step_hoo
 
 __all__ = [
     "InMemoryEvaluatorHook",
+    "LinearSDCA",
+    "RNNClassifier",
+    "RNNEstimator",
     "build_raw_supervised_input_receiver_fn",
+    "call_logit_fn",
     "make_early_stopping_hook",
     "make_stop_at_checkpoint_step_hook",
     "stop_if_higher_hook",

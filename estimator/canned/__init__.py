@@ -1,0 +1,1 @@
+"""Ready-made estimators and heads, with the variables, metrics and signatures of tf.estimator."""

@@ -1,0 +1,73 @@
+"""The Baseline estimators of TF2: Keras optimizers, and the mean loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimator.canned.estimators.binding import bound
+from estimator.canned.heads import classification, options, regression
+from estimator.canned.models import baseline
+from estimator.config import RunConfig
+from estimator.runner.core import Estimator
+
+
+class BaselineClassifier(Estimator):
+    """A classifier that ignores the features and learns the labels' average."""
+
+    def __init__(
+        self,
+        model_dir: Any = None,
+        n_classes: int = 2,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        loss_reduction: str = options.MEAN,
+    ) -> None:
+        head = classification.binary_or_multi_class_head(
+            n_classes, weight_column, label_vocabulary, loss_reduction
+        )
+        model_fn = bound(
+            baseline.baseline_model_fn_v2,
+            head=head,
+            weight_column=weight_column,
+            optimizer=optimizer,
+        )
+        super().__init__(model_fn, model_dir, config)
+
+
+class BaselineRegressor(Estimator):
+    """A regressor that ignores the features and learns the labels' average."""
+
+    def __init__(
+        self,
+        model_dir: Any = None,
+        label_dimension: int = 1,
+        weight_column: Any = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        loss_reduction: str = options.MEAN,
+    ) -> None:
+        head = regression.RegressionHead(label_dimension, weight_column, loss_reduction)
+        model_fn = bound(
+            baseline.baseline_model_fn_v2,
+            head=head,
+            weight_column=weight_column,
+            optimizer=optimizer,
+        )
+        super().__init__(model_fn, model_dir, config)
+
+
+class BaselineEstimator(Estimator):
+    """A model with any head that ignores the features and learns the labels' average."""
+
+    def __init__(
+        self,
+        head: Any,
+        model_dir: Any = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+    ) -> None:
+        model_fn = bound(baseline.baseline_model_fn_v2, head=head, optimizer=optimizer)
+        super().__init__(model_fn, model_dir, config)

@@ -1,0 +1,116 @@
+"""The DNN estimators of compat.v1: TF1 optimizers, and the summed loss."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator.canned.estimators.binding import as_list, bound
+from estimator.canned.heads import options, v1_heads
+from estimator.canned.models import dnn
+from estimator.config import RunConfig
+from estimator.runner.core import Estimator
+
+
+class DNNClassifier(Estimator):
+    """A classifier that is a feed-forward network over dense feature columns."""
+
+    def __init__(
+        self,
+        hidden_units: Iterable[int],
+        feature_columns: Any,
+        model_dir: Any = None,
+        n_classes: int = 2,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: Any = "Adagrad",
+        activation_fn: Any = tf.nn.relu,
+        dropout: float | None = None,
+        input_layer_partitioner: Any = None,
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = options.V1_SUM,
+        batch_norm: bool = False,
+    ) -> None:
+        head = v1_heads.binary_or_multi_class_head(
+            n_classes, weight_column, label_vocabulary, loss_reduction
+        )
+        model_fn = bound(
+            dnn.dnn_model_fn,
+            head=head,
+            hidden_units=hidden_units,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            activation_fn=activation_fn,
+            dropout=dropout,
+            input_layer_partitioner=input_layer_partitioner,
+            batch_norm=batch_norm,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)
+
+
+class DNNRegressor(Estimator):
+    """A regressor that is a feed-forward network over dense feature columns."""
+
+    def __init__(
+        self,
+        hidden_units: Iterable[int],
+        feature_columns: Any,
+        model_dir: Any = None,
+        label_dimension: int = 1,
+        weight_column: Any = None,
+        optimizer: Any = "Adagrad",
+        activation_fn: Any = tf.nn.relu,
+        dropout: float | None = None,
+        input_layer_partitioner: Any = None,
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = options.V1_SUM,
+        batch_norm: bool = False,
+    ) -> None:
+        head = v1_heads.RegressionHeadV1(label_dimension, weight_column, loss_reduction)
+        model_fn = bound(
+            dnn.dnn_model_fn,
+            head=head,
+            hidden_units=hidden_units,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            activation_fn=activation_fn,
+            dropout=dropout,
+            input_layer_partitioner=input_layer_partitioner,
+            batch_norm=batch_norm,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)
+
+
+class DNNEstimator(Estimator):
+    """A model with any head that is a feed-forward network over dense feature columns."""
+
+    def __init__(
+        self,
+        head: Any,
+        hidden_units: Iterable[int],
+        feature_columns: Any,
+        model_dir: Any = None,
+        optimizer: Any = "Adagrad",
+        activation_fn: Any = tf.nn.relu,
+        dropout: float | None = None,
+        input_layer_partitioner: Any = None,
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        batch_norm: bool = False,
+    ) -> None:
+        model_fn = bound(
+            dnn.dnn_model_fn,
+            head=head,
+            hidden_units=hidden_units,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            activation_fn=activation_fn,
+            dropout=dropout,
+            input_layer_partitioner=input_layer_partitioner,
+            batch_norm=batch_norm,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)

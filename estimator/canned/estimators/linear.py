@@ -1,0 +1,90 @@
+"""The Linear estimators of TF2: Keras optimizers, and the mean loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimator.canned.estimators.binding import as_list, bound
+from estimator.canned.heads import classification, options, regression
+from estimator.canned.models import linear
+from estimator.config import RunConfig
+from estimator.runner.core import Estimator
+
+
+class LinearClassifier(Estimator):
+    """A classifier that is a weighted sum of its feature columns."""
+
+    def __init__(
+        self,
+        feature_columns: Any,
+        model_dir: Any = None,
+        n_classes: int = 2,
+        weight_column: Any = None,
+        label_vocabulary: Sequence[str] | None = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = options.MEAN,
+        sparse_combiner: str = "sum",
+    ) -> None:
+        head = classification.binary_or_multi_class_head(
+            n_classes, weight_column, label_vocabulary, loss_reduction
+        )
+        model_fn = bound(
+            linear.linear_model_fn_v2,
+            head=head,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            sparse_combiner=sparse_combiner,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)
+
+
+class LinearRegressor(Estimator):
+    """A regressor that is a weighted sum of its feature columns."""
+
+    def __init__(
+        self,
+        feature_columns: Any,
+        model_dir: Any = None,
+        label_dimension: int = 1,
+        weight_column: Any = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        warm_start_from: Any = None,
+        loss_reduction: str = options.MEAN,
+        sparse_combiner: str = "sum",
+    ) -> None:
+        head = regression.RegressionHead(label_dimension, weight_column, loss_reduction)
+        model_fn = bound(
+            linear.linear_model_fn_v2,
+            head=head,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            sparse_combiner=sparse_combiner,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)
+
+
+class LinearEstimator(Estimator):
+    """A model with any head that is a weighted sum of its feature columns."""
+
+    def __init__(
+        self,
+        head: Any,
+        feature_columns: Any,
+        model_dir: Any = None,
+        optimizer: Any = "Ftrl",
+        config: RunConfig | None = None,
+        sparse_combiner: str = "sum",
+        warm_start_from: Any = None,
+    ) -> None:
+        model_fn = bound(
+            linear.linear_model_fn_v2,
+            head=head,
+            feature_columns=as_list(feature_columns),
+            optimizer=optimizer,
+            sparse_combiner=sparse_combiner,
+        )
+        super().__init__(model_fn, model_dir, config, warm_start_from=warm_start_from)

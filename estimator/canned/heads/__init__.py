@@ -1,0 +1,1 @@
+"""Heads: each turns logits into predictions, a loss, metrics and export signatures."""

@@ -1,0 +1,217 @@
+"""The heads for two classes, for one class of several, and for any number of labels."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator.canned import legacy_keras
+from estimator.canned.heads import classes, options, shapes, tasks
+from estimator.canned.heads.single import Observations, SingleHead
+from estimator.canned.keys import MetricKeys, PredictionKeys
+
+_AT_THRESHOLD = (
+    MetricKeys.ACCURACY_AT_THRESHOLD,
+    MetricKeys.PRECISION_AT_THRESHOLD,
+    MetricKeys.RECALL_AT_THRESHOLD,
+)
+
+
+def _curve_metrics(kinds: Any, thresholds: Iterable[float]) -> dict[str, Any]:
+    """Returns the metrics that compare probabilities with 0 and 1 labels."""
+    found = {MetricKeys.AUC: (kinds.AUC, {}), MetricKeys.AUC_PR: (kinds.AUC, {"curve": "PR"})}
+    for at in thresholds:
+        accuracy, precision, recall = (key % at for key in _AT_THRESHOLD)
+        found[accuracy] = (kinds.BinaryAccuracy, {"threshold": at})
+        found[precision] = (kinds.Precision, {"thresholds": at})
+        found[recall] = (kinds.Recall, {"thresholds": at})
+    return found
+
+
+def _curve_keys(thresholds: Iterable[float]) -> list[str]:
+    at_thresholds = [key % at for at in thresholds for key in _AT_THRESHOLD]
+    return [MetricKeys.AUC, MetricKeys.AUC_PR, *at_thresholds]
+
+
+@functools.cache
+def _majority_share() -> type:
+    class MajorityShare(legacy_keras.load().metrics.Mean):  # type: ignore[misc]
+        """The accuracy of always answering the commoner class."""
+
+        @tf.autograph.experimental.do_not_convert
+        def result(self) -> tf.Tensor:
+            positive = tf.math.divide_no_nan(self.total, self.count)
+            return tf.maximum(positive, 1 - positive)
+
+    return MajorityShare
+
+
+class BinaryClassHead(tasks.BinaryTask, SingleHead):
+    """Two classes, from one logit. Labels are from 0 to 1, or in `label_vocabulary`."""
+
+    def __init__(
+        self,
+        weight_column: Any = None,
+        thresholds: Iterable[float] | None = None,
+        label_vocabulary: classes.Vocabulary = None,
+        loss_reduction: str = options.MEAN,
+        loss_fn: tasks.LossFn = None,
+        name: str | None = None,
+    ) -> None:
+        options.validate_loss_reduction(loss_reduction)
+        self._set_classes(2, label_vocabulary)
+        self._configure(1, weight_column, loss_reduction, loss_fn, name)
+        self._thresholds = options.checked_thresholds(thresholds)
+
+    def _new_metrics(self, kinds: Any) -> dict[str, Any]:
+        return {
+            MetricKeys.ACCURACY: (kinds.Accuracy, {}),
+            MetricKeys.PRECISION: (kinds.Precision, {}),
+            MetricKeys.RECALL: (kinds.Recall, {}),
+            MetricKeys.PREDICTION_MEAN: (kinds.Mean, {}),
+            MetricKeys.LABEL_MEAN: (kinds.Mean, {}),
+            MetricKeys.ACCURACY_BASELINE: (_majority_share(), {}),
+            **_curve_metrics(kinds, self._thresholds),
+        }
+
+    def _observations(self, labels: tf.Tensor, predictions: dict[str, Any]) -> Observations:
+        logistic = predictions[PredictionKeys.LOGISTIC]
+        decided = (MetricKeys.ACCURACY, MetricKeys.PRECISION, MetricKeys.RECALL)
+        return {
+            MetricKeys.PREDICTION_MEAN: (logistic,),
+            MetricKeys.LABEL_MEAN: (labels,),
+            MetricKeys.ACCURACY_BASELINE: (labels,),
+            **dict.fromkeys(decided, (labels, predictions[PredictionKeys.CLASS_IDS])),
+            **dict.fromkeys(_curve_keys(self._thresholds), (labels, logistic)),
+        }
+
+
+class MultiClassHead(tasks.MultiClassTask, SingleHead):
+    """One of three or more classes. Labels are class ids, or in `label_vocabulary`."""
+
+    def __init__(
+        self,
+        n_classes: int,
+        weight_column: Any = None,
+        label_vocabulary: classes.Vocabulary = None,
+        loss_reduction: str = options.MEAN,
+        loss_fn: tasks.LossFn = None,
+        name: str | None = None,
+    ) -> None:
+        options.validate_loss_reduction(loss_reduction)
+        self._set_classes(options.validate_n_classes(n_classes), label_vocabulary)
+        self._configure(n_classes, weight_column, loss_reduction, loss_fn, name)
+
+    def _new_metrics(self, kinds: Any) -> dict[str, Any]:
+        return {MetricKeys.ACCURACY: (kinds.Accuracy, {})}
+
+    def _observations(self, labels: tf.Tensor, predictions: dict[str, Any]) -> Observations:
+        return {MetricKeys.ACCURACY: (labels, predictions[PredictionKeys.CLASS_IDS])}
+
+
+class MultiLabelHead(tasks.ClassTask, SingleHead):
+    """Any number of classes an example. Labels are multi-hot, or a SparseTensor of classes."""
+
+    def __init__(
+        self,
+        n_classes: int,
+        weight_column: Any = None,
+        thresholds: Iterable[float] | None = None,
+        label_vocabulary: classes.Vocabulary = None,
+        loss_reduction: str = options.MEAN,
+        loss_fn: tasks.LossFn = None,
+        classes_for_class_based_metrics: Sequence[Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(n_classes, numbers.Integral) or n_classes < 2:
+            raise ValueError(f"n_classes must be a whole number above 1; got {n_classes!r}.")
+        options.validate_loss_reduction(loss_reduction)
+        self._set_classes(n_classes, label_vocabulary)
+        self._configure(n_classes, weight_column, loss_reduction, loss_fn, name)
+        self._thresholds = options.checked_thresholds(thresholds)
+        watched = () if classes_for_class_based_metrics is None else classes_for_class_based_metrics
+        self._classes_for_class_based_metrics = tuple(map(self._class_id, watched))
+
+    def _class_id(self, wanted: Any) -> int:
+        names = list(self._label_vocabulary or ())
+        if wanted in names:
+            return names.index(wanted)
+        if isinstance(wanted, str) or not 0 <= wanted < self._n_classes:
+            raise ValueError(
+                f"classes_for_class_based_metrics has {wanted!r}. Give ids from 0 to "
+                f"{self._n_classes - 1}, or names that are in label_vocabulary."
+            )
+        return wanted
+
+    def _class_keys(self, class_id: int) -> tuple[str, ...]:
+        """Returns the keys of a class's mean probability and of its two areas."""
+        keys = MetricKeys
+        if self._label_vocabulary is None:
+            by_id = (keys.PROBABILITY_MEAN_AT_CLASS, keys.AUC_AT_CLASS, keys.AUC_PR_AT_CLASS)
+            return tuple(key % class_id for key in by_id)
+        by_name = (keys.PROBABILITY_MEAN_AT_NAME, keys.AUC_AT_NAME, keys.AUC_PR_AT_NAME)
+        return tuple(key % self._label_vocabulary[class_id] for key in by_name)
+
+    def _processed_labels(self, logits: tf.Tensor, labels: Any) -> tf.Tensor:
+        shapes.require_labels(labels)
+        if isinstance(labels, tf.SparseTensor | tf.compat.v1.SparseTensorValue):
+            labels = self._multi_hot(tf.SparseTensor.from_value(labels))
+        labels = shapes.check_dense_labels_match_logits_and_reshape(labels, logits, self._n_classes)
+        if labels.dtype == tf.string:
+            raise ValueError(
+                "Dense labels of a MultiLabelHead must be multi-hot; got strings. Pass class names "
+                "as a SparseTensor, with a label_vocabulary."
+            )
+        labels = tf.cast(labels, tf.int64) if labels.dtype == tf.bool else labels
+        return shapes.check_label_range(labels, 2, "Dense labels must be multi-hot: 0 or 1.")
+
+    def _multi_hot(self, labels: tf.SparseTensor) -> tf.Tensor:
+        ids = labels.values
+        if ids.dtype == tf.string and self._label_vocabulary is not None:
+            ids = self._class_id_table.lookup(ids)
+        classes.check_label_type(ids, None)
+        ids = tf.cast(shapes.check_label_range(ids, self._n_classes), tf.int64)
+        return tf.cast(
+            tf.sparse.to_indicator(labels.with_values(ids), int(self._n_classes)), tf.int64
+        )
+
+    def _default_loss(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        each = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits)
+        return tf.reduce_mean(each, -1, keepdims=True)
+
+    def _all_predictions(self, logits: tf.Tensor) -> dict[str, Any]:
+        names = classes.all_classes(logits, self._n_classes, self._label_vocabulary)
+        return {
+            PredictionKeys.LOGITS: logits,
+            PredictionKeys.PROBABILITIES: tf.sigmoid(logits, name=PredictionKeys.PROBABILITIES),
+            PredictionKeys.CLASSES: names,
+        }
+
+    def _new_metrics(self, kinds: Any) -> dict[str, Any]:
+        found = _curve_metrics(kinds, self._thresholds)
+        for class_id in self._classes_for_class_based_metrics:
+            mean, auc, auc_pr = self._class_keys(class_id)
+            found[mean] = (kinds.Mean, {})
+            found[auc], found[auc_pr] = found[MetricKeys.AUC], found[MetricKeys.AUC_PR]
+        return found
+
+    def _observations(self, labels: tf.Tensor, predictions: dict[str, Any]) -> Observations:
+        probabilities = predictions[PredictionKeys.PROBABILITIES]
+        found: Observations = dict.fromkeys(_curve_keys(self._thresholds), (labels, probabilities))
+        for class_id in self._classes_for_class_based_metrics:
+            mean, auc, auc_pr = self._class_keys(class_id)
+            pair = tuple(values[..., class_id : class_id + 1] for values in (labels, probabilities))
+            found |= {mean: pair[1:], auc: pair, auc_pr: pair}
+        return found
+
+
+def binary_or_multi_class_head(
+    n_classes: int, weight_column: Any, label_vocabulary: classes.Vocabulary, loss_reduction: str
+) -> SingleHead:
+    if n_classes == 2:
+        return BinaryClassHead(weight_column, None, label_vocabulary, loss_reduction)
+    return MultiClassHead(n_classes, weight_column, label_vocabulary, loss_reduction)

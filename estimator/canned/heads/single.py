@@ -1,0 +1,160 @@
+"""What every TF2 head of one task does: reduce its loss, keep its metrics, make its spec."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator.canned import legacy_keras, tpu_spec
+from estimator.canned.heads import options, training
+from estimator.canned.heads.protocol import Head
+from estimator.canned.heads.tasks import Task
+from estimator.canned.keys import MetricKeys
+from estimator.canned.tpu_spec import _TPUEstimatorSpec
+from estimator.spec import ModeKeys
+
+# By metric key, the arguments of that metric's update_state, all but the weights.
+Observations = dict[str, tuple[Any, ...]]
+
+
+def update_metric_with_broadcast_weights(eval_metric: Any, values: Any, weights: Any) -> None:
+    values = tf.cast(values, tf.float32)
+    eval_metric.update_state(values, sample_weight=_spread(weights, values))
+
+
+def _spread(weights: Any, values: tf.Tensor) -> tf.Tensor | None:
+    return None if weights is None else tf.cast(weights, tf.float32) * tf.ones_like(values)
+
+
+class SingleHead(Task, Head):
+    """A subclass names its metrics in `_new_metrics`, and feeds them in `_observations`."""
+
+    @abc.abstractmethod
+    def _new_metrics(self, kinds: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
+        """Returns, by key, a class from Keras's metrics module `kinds` and its arguments."""
+
+    @abc.abstractmethod
+    def _observations(self, labels: tf.Tensor, predictions: dict[str, Any]) -> Observations:
+        """Returns what each metric sees of a batch."""
+
+    @property
+    def loss_reduction(self) -> str:
+        return self._loss_reduction
+
+    @property
+    def _loss_mean_key(self) -> str:
+        return self._summary_key(MetricKeys.LOSS_MEAN)
+
+    @property
+    def _loss_regularization_key(self) -> str:
+        return self._summary_key(MetricKeys.LOSS_REGULARIZATION)
+
+    def loss(
+        self,
+        labels: Any,
+        logits: Any,
+        features: Any = None,
+        mode: str | None = None,
+        regularization_losses: Any = None,
+    ) -> tf.Tensor:
+        with v1.name_scope("losses"):
+            logits = self._checked_logits(logits)
+            labels = self._processed_labels(logits, labels)
+            losses, weights = self._unweighted_loss_and_weights(logits, labels, features)
+            with v1.name_scope("weighted_loss"):
+                weighted = tf.cast(losses, tf.float32) * weights
+                loss = tf.reduce_sum(weighted)
+                if self._loss_reduction != "sum":
+                    count = tf.cast(tf.size(weighted), tf.float32)
+                    loss = tf.math.divide_no_nan(loss, count, name="value")
+            return training.regularized(loss, regularization_losses)
+
+    def predictions(self, logits: Any, keys: Sequence[str] | None = None) -> dict[str, Any]:
+        logits = self._checked_logits(logits)
+        with v1.name_scope("predictions"):
+            found = self._all_predictions(logits)
+        options.check_prediction_keys(keys or (), found)
+        return {key: found[key] for key in keys} if keys else found
+
+    def metrics(self, regularization_losses: Any = None) -> dict[str, Any]:
+        kinds = legacy_keras.load().metrics
+        wanted = {MetricKeys.LOSS_MEAN: (kinds.Mean, {}), **self._new_metrics(kinds)}
+        if regularization_losses is not None:
+            wanted[MetricKeys.LOSS_REGULARIZATION] = (kinds.Mean, {})
+        with v1.name_scope("metrics"):
+            return {
+                self._summary_key(key): kind(name=_scope_name(key), **settings)
+                for key, (kind, settings) in wanted.items()
+            }
+
+    def update_metrics(  # type: ignore[override]
+        self,
+        eval_metrics: dict[str, Any],
+        features: Any,
+        logits: Any,
+        labels: Any,
+        regularization_losses: Any = None,
+    ) -> dict[str, Any]:
+        predictions = self.predictions(logits)
+        logits = self._checked_logits(logits)
+        labels = self._processed_labels(logits, labels)
+        losses, weights = self._unweighted_loss_and_weights(logits, labels, features)
+        seen = {MetricKeys.LOSS_MEAN: (losses,), **self._observations(labels, predictions)}
+        for key, values in seen.items():
+            metric = eval_metrics.get(self._summary_key(key))
+            if metric is not None:  # A subclass may have dropped it.
+                values = tuple(tf.cast(value, tf.float32) for value in values)
+                metric.update_state(*values, sample_weight=_spread(weights, values[-1]))
+        if regularization_losses is not None:
+            extra = training.regularized(tf.zeros([]), regularization_losses)
+            eval_metrics[self._loss_regularization_key].update_state(extra)
+        return eval_metrics
+
+    def _create_tpu_estimator_spec(
+        self,
+        features: Any,
+        mode: str,
+        logits: Any,
+        labels: Any = None,
+        optimizer: Any = None,
+        trainable_variables: Any = None,
+        train_op_fn: Any = None,
+        update_ops: Any = None,
+        regularization_losses: Any = None,
+    ) -> _TPUEstimatorSpec:
+        with v1.name_scope(self.name, "head"):
+            predictions = self.predictions(logits)
+            if mode == ModeKeys.PREDICT:
+                outputs = self._export_outputs(predictions)
+                return _TPUEstimatorSpec(mode, predictions, export_outputs=outputs)
+            batch = {
+                "features": features,
+                "logits": logits,
+                "labels": labels,
+                "regularization_losses": regularization_losses,
+            }
+            loss = self.loss(mode=mode, **batch)
+            if mode == ModeKeys.EVAL:
+                batch["eval_metrics"] = self.metrics(regularization_losses=regularization_losses)
+                metrics = tpu_spec.create_eval_metrics_tuple(self.update_metrics, batch)
+                return _TPUEstimatorSpec(mode, predictions, loss, eval_metrics=metrics)
+            train_op = training.create_estimator_spec_train_op(
+                self.name,
+                optimizer,
+                trainable_variables,
+                train_op_fn,
+                update_ops,
+                loss,
+                self.loss_reduction,
+            )
+        training.create_estimator_spec_summary(loss, regularization_losses, self._summary_key)
+        return _TPUEstimatorSpec(ModeKeys.TRAIN, predictions, loss, train_op)
+
+
+def _scope_name(key: str) -> str:
+    """A metric's name becomes a scope, and a class's name in a key may hold any character."""
+    return "".join(c if c.isascii() and (c.isalnum() or c in "_./-") else "_" for c in key)

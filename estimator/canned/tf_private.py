@@ -1,0 +1,107 @@
+"""The private TensorFlow and tf-keras names that the canned estimators use. Each has a test."""
+
+# ruff: noqa: SLF001
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.feature_column import feature_column as old_columns
+from tensorflow.python.feature_column import feature_column_v2 as new_columns
+from tensorflow.python.feature_column import serialization
+
+from estimator.canned import legacy_keras
+
+
+def transformation_cache(features: Mapping[Any, Any]) -> Any:
+    """Returns the object through which feature columns read features, and each other."""
+    return new_columns.FeatureTransformationCache(features)
+
+
+def are_v2_columns(columns: Iterable[Any]) -> bool:
+    """Says whether every column takes a state manager, as all but a few TF1 ones do."""
+    return all(getattr(column, "_is_v2_column", False) for column in columns)
+
+
+def is_numeric_column(column: Any) -> bool:
+    return isinstance(column, new_columns.NumericColumn | old_columns._NumericColumn)
+
+
+def numeric_tensor(column: Any, features: Mapping[Any, Any]) -> tf.Tensor:
+    """Returns the values of a numeric column of either generation."""
+    if isinstance(column, new_columns.NumericColumn):
+        return column.get_dense_tensor(transformation_cache(features), None)
+    return column._get_dense_tensor(old_columns._LazyBuilder(features))
+
+
+serialize_column = serialization.serialize_feature_column
+deserialize_column = serialization.deserialize_feature_column
+
+
+def v1_dense_features(columns: Iterable[Any]) -> Any:
+    """Returns tf-keras's TF1 DenseFeatures layer, whose variables variable scopes name."""
+    from tf_keras.src.feature_column import dense_features
+
+    return dense_features.DenseFeatures(columns)
+
+
+def set_keras_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:
+    tensor._keras_mask = mask
+
+
+def keras_mask(tensor: tf.Tensor) -> tf.Tensor:
+    return tensor._keras_mask
+
+
+def is_functional(model: Any) -> bool:
+    """Says whether a tf-keras model is a graph of layers, whose inputs are known."""
+    return bool(model._is_graph_network)
+
+
+def keep_compile_arguments(model: Any) -> None:
+    """Making a tf-keras model in a graph turns every model's class into the TF1 one, which cannot
+    read what was compiled eagerly. So this reads it first, with the class turned back.
+    """
+    keras = legacy_keras.load()
+    keras.Model.__new__(type(model))
+    compiled = model._get_compile_args()
+
+    def fresh(value: Any) -> Any:
+        """Compiling renames a metric after its output, so each graph needs copies."""
+        if isinstance(value, keras.metrics.Metric):
+            return type(value).from_config(value.get_config())
+        return value
+
+    def arguments(*_: Any, **__: Any) -> dict[str, Any]:
+        metrics = {key: compiled[key] for key in ("metrics", "weighted_metrics")}
+        return {**compiled, **tf.nest.map_structure(fresh, metrics)}
+
+    model._get_compile_args = arguments
+
+
+def clone_in_graph(model: Any, *args: Any, **options: Any) -> Any:
+    """Rebuilds a tf-keras model in the default graph, on given inputs and targets."""
+    return legacy_keras.load().__internal__.models.clone_and_build_model(model, *args, **options)
+
+
+def as_legacy_optimizer(optimizer: Any) -> Any:
+    return legacy_keras.load().__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
+
+
+def weigh_examples(clone: Any, sample_weights: list[Any]) -> None:
+    clone._compile_weights_loss_and_weighted_metrics(sample_weights)
+
+
+def train_op_of(clone: Any) -> tf.Operation:
+    clone._make_train_function()
+    return clone.train_function.updates_op
+
+
+def object_saver(model: Any, global_step: tf.Variable) -> tf.compat.v1.train.Saver:
+    """Returns a Saver that writes the keys of tf.train.Checkpoint, which load_weights reads."""
+    tracking = tf.__internal__.tracking
+    step = tracking.TrackableReference("estimator_global_step", global_step)
+    view = tracking.ObjectGraphView(model, attached_dependencies=[step])
+    return tf.compat.v1.train.Saver(view.frozen_saveable_objects(), sharded=True)
