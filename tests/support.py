@@ -15,7 +15,8 @@ from hooks import events
 
 ROOT = Path(__file__).parent.parent
 X = np.random.RandomState(0).rand(64, 3).astype(np.float32)
-Y = X @ np.array([1, -2, 3], np.float32)
+# Spelled out, because a matrix product rounds differently from one CPU to another.
+Y = (X[:, 0] - 2 * X[:, 1] + 3 * X[:, 2].astype(np.float64)).astype(np.float32)
 
 
 def rows(x=X):
