@@ -13,6 +13,11 @@ from estimator.runner.exporters import BestExporter, Exporter, FinalExporter, La
 from estimator.runner.job_specs import EvalSpec, TrainSpec
 from estimator.runner.train_and_evaluate import train_and_evaluate
 from estimator.spec import EstimatorSpec, ModeKeys
+from estimator.trainer.starting_weights import StartingWeights
+from estimator.trainer.train_loop import TrainLoop
+from estimator.trainer.trainer import Trainer
+from hooks import StopTraining
+from hooks.dataflow import DataFlow
 
 _train = tf.compat.v1.train
 CheckpointSaverHook = _train.CheckpointSaverHook
@@ -39,6 +44,7 @@ __all__ = [
     "BestExporter",
     "CheckpointSaverHook",
     "CheckpointSaverListener",
+    "DataFlow",
     "Estimator",
     "EstimatorSpec",
     "EvalSpec",
@@ -60,10 +66,14 @@ __all__ = [
     "SessionRunContext",
     "SessionRunHook",
     "SessionRunValues",
+    "StartingWeights",
     "StepCounterHook",
     "StopAtStepHook",
+    "StopTraining",
     "SummarySaverHook",
+    "TrainLoop",
     "TrainSpec",
+    "Trainer",
     "VocabInfo",
     "WarmStartSettings",
     "add_metrics",

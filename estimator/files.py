@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from hooks.events import FORMAT_VERSION
+
 gfile = tf.io.gfile
 
-FORMAT_VERSION = 1
 TEMPORARY_PREFIX = ".estimator-tmp-"
 DISK_ERRORS = (OSError, tf.errors.OpError)
 RETRIED_ERRORS = (tf.errors.AbortedError, tf.errors.UnavailableError)

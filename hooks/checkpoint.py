@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import tensorflow as tf
 
-from .protocol import Hook, LoopState, Phase
+from .protocol import Hook, LoopInternals, LoopState, Phase
 from .triggers import Every, Trigger
 
 
@@ -17,6 +18,7 @@ class CheckpointHook(Hook):
     """
 
     phase = Phase.CHECKPOINT
+    chief_only = True
 
     def __init__(
         self,
@@ -56,5 +58,5 @@ class CheckpointHook(Hook):
         if loop.step != self._announced_step:
             self._announced_step = loop.step
             answers = [listener.after_save(loop.session, loop.step) for listener in self.listeners]
-            if any(answers) and loop.loss is not None:
+            if any(answers) and cast(LoopInternals, loop).has_stepped:
                 loop.request_stop("a saving listener asked to stop")

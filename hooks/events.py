@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import time
@@ -16,6 +17,20 @@ from .console import quiet_tensorflow
 
 Event = tf.compat.v1.Event
 Summary = tf.compat.v1.Summary
+
+FORMAT_VERSION = 1  # Of all our own files in a model directory.
+
+
+@contextlib.contextmanager
+def writing(what: str) -> Iterator[None]:
+    """Turns a disk error into an OSError that says what to do."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(
+            f"Could not write {what}: {error.message}. Make room or lift the limit, then run "
+            "again; the checkpoints are untouched."
+        ) from None
 
 
 class EventWriter:
@@ -32,18 +47,21 @@ class EventWriter:
 
     def write(self, **fields: Any) -> None:
         """Appends an Event with these fields."""
-        try:
-            if self._file is None:
+        file, self._file = self._file, None  # After a failure, closing it would fail again.
+        with writing(f"the summaries in {self._path}"):
+            if file is None:
                 tf.io.gfile.makedirs(os.path.dirname(self._path))
-                self._file = tf.io.TFRecordWriter(self._path)
-            self._file.write(Event(wall_time=time.time(), **fields).SerializeToString())
-            self._file.flush()
-        except tf.errors.OpError as error:
-            self._file = None
-            raise OSError(
-                f"Could not write the summaries in {self._path}: {error.message}. Make room or "
-                "lift the limit, then run again; the checkpoints are untouched."
-            ) from None
+                file = tf.io.TFRecordWriter(self._path)
+            file.write(Event(wall_time=time.time(), **fields).SerializeToString())
+            file.flush()
+        self._file = file
+
+    def write_images(self, step: int, tag: str, images: np.ndarray) -> None:
+        """Scales any type but uint8 to the full range, as tf.compat.v1.summary.image does."""
+        pixels = images if images.dtype == np.uint8 else images.astype(np.float32)
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            op = tf.raw_ops.ImageSummary(tag=tag, tensor=pixels, max_images=max(1, len(pixels)))
+            self.write(step=step, summary=Summary.FromString(session.run(op)))
 
     def write_values(self, step: int, values: Mapping[str, Any]) -> None:
         """Writes numbers as scalars, serialized Summaries as they are, and arrays as text."""

@@ -37,8 +37,9 @@ def is_float(tensor: tf.Tensor) -> bool:
 
 def install(step: StepGraph, *, check_gradients: bool) -> FiniteGate:
     """Makes the step's variable updates wait for one check."""
-    forward = graph_walk.ancestors([step.loss])
-    whole = graph_walk.ancestors([step.train_op, step.loss])
+    step_loss = tf.zeros([]) if step.loss is None else step.loss
+    forward = graph_walk.ancestors([step_loss])
+    whole = graph_walk.ancestors([step.train_op, step_loss])
     inputs = {
         name: tensor
         for name, tensor in step.inputs.items()
@@ -55,7 +56,7 @@ def install(step: StepGraph, *, check_gradients: bool) -> FiniteGate:
     updates = _first_updates(gated, writers, whole, downstream) if check_gradients else {}
 
     with tf.name_scope("finite_gate"):
-        loss = tf.cast(step.loss, tf.float64 if step.loss.dtype == tf.float64 else tf.float32)
+        loss = tf.cast(step_loss, tf.float64 if step_loss.dtype == tf.float64 else tf.float32)
         # A sum is finite only if every term is, and costs a fraction of an element-wise check.
         total = tf.add_n([loss, *(tf.cast(_sum(tensor), loss.dtype) for tensor in updates)])
         stores, kept = zip(*(_keep(tensor) for tensor in [loss, *inputs.values()]), strict=True)
@@ -64,7 +65,7 @@ def install(step: StepGraph, *, check_gradients: bool) -> FiniteGate:
     for op in [*gated, step.train_op]:
         if op not in forward:
             tf_private.run_after(op, [check.op])
-    return FiniteGate(step.loss, updates, kept[0], dict(zip(inputs, kept[1:], strict=True)))
+    return FiniteGate(step_loss, updates, kept[0], dict(zip(inputs, kept[1:], strict=True)))
 
 
 def _computes(op: tf.Operation) -> bool:

@@ -3,33 +3,168 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Mapping
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 _POINTS_KEPT = 10_000  # For each metric, so that memory stays flat on a long run.
+_LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|entropy|(^|[_/])(mse|mae|rmse|wer)($|[_/])")
+_HIGHER_IS_BETTER = re.compile(
+    r"accuracy|precision|recall|reward|(^|[_/])(acc|auc|f1|iou|r2)($|[_/])"
+)
 
 Listener = Callable[[int, Mapping[str, float], str], None]
+ImageListener = Callable[[int, str, np.ndarray], None]
+
+
+def full_name(name: str, source: str) -> str:
+    """Returns what hooks and triggers call a metric: "loss", or "eval/loss"."""
+    return name if source == "train" else f"{source}/{name}"
+
+
+def usual_mode(name: str) -> str | None:
+    """Returns "min" or "max" if a metric's name tells which way is better."""
+    if _LOWER_IS_BETTER.search(name.lower()):
+        return "min"
+    return "max" if _HIGHER_IS_BETTER.search(name.lower()) else None
+
+
+def improves(value: float, best: float | None, mode: str, margin: float = 0.0) -> bool:
+    """Says whether `value` beats `best` by more than `margin`. NaN beats nothing."""
+    if best is None:
+        return not math.isnan(value)
+    return value < best - margin if mode == "min" else value > best + margin
+
+
+class Window:
+    """The mean and deviation of each metric, over the steps since `clear`."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, list[float]] = {}  # The count, the mean, and the squares about it.
+
+    def add(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            entry = self.sums.get(name)
+            if entry is None:
+                self.sums[name] = [1, value, 0.0]
+                continue
+            change = value - entry[1]
+            entry[0] += 1
+            entry[1] += change / entry[0]
+            entry[2] += change * (value - entry[1])
+
+    def means(self) -> dict[str, float]:
+        return {name: mean for name, (_, mean, _) in self.sums.items()}
+
+    def deviations(self) -> dict[str, float]:
+        """Leaves out a metric that was seen only once."""
+        return {
+            name: math.sqrt(s / count) for name, (count, _, s) in self.sums.items() if count > 1
+        }
+
+    def clear(self) -> None:
+        self.sums = {}
 
 
 class History:
-    """Scalar metrics by step. `source` is "train", or an evaluation's folder such as "eval"."""
+    """Scalar metrics by step. `source` is "train", "epoch", or an evaluation's, such as "eval"."""
 
     def __init__(self) -> None:
-        self._points: dict[tuple[str, str], collections.deque[tuple[int, float]]] = {}
+        self.latest: dict[str, float] = {}  # By full name.
+        self.modes: dict[str, str] = {}  # Which way is better, where a hook was told.
+        self.on_bar: list[str] = []  # The full names that the progress bar shows beside the loss.
+        self.logged_elsewhere: set[str] = set()  # Sources that print a line of their own.
+        self._points: dict[str, collections.deque[tuple[int, float]]] = {}
         self._listeners: list[Listener] = []
+        self._image_listeners: list[ImageListener] = []
+        self._windows: list[Window] = []
+        self._expected: set[str] = set()
+        self._pending_sources: set[str] = set()
+        self._watchers: dict[str, str] = {}
 
-    def record(self, step: int, values: Mapping[str, float], *, source: str = "train") -> None:
-        """Adds metrics. Those of "train" reach the log and TensorBoard."""
-        scalars = {name: float(value) for name, value in values.items()}
+    def record(self, step: int, values: Mapping[str, Any], *, source: str = "train") -> None:
+        """Adds metrics, and hands them to the writers and to the hooks that watch them."""
+        scalars = as_scalars(values)
         for name, value in scalars.items():
-            points = self._points.setdefault((source, name), collections.deque(maxlen=_POINTS_KEPT))
-            points.append((step, value))
+            key = full_name(name, source)
+            self._points.setdefault(key, collections.deque(maxlen=_POINTS_KEPT)).append(
+                (step, value)
+            )
+            self.latest[key] = value
         for listener in self._listeners:
             listener(step, scalars, source)
+        if source in self._pending_sources:
+            self._pending_sources.remove(source)
+            self.check_watched(f"{source}/")
+
+    def record_images(self, step: int, name: str, images: Any) -> None:
+        """Sends a batch of images to TensorBoard: [count, height, width, 1, 3 or 4 channels]."""
+        array = np.asarray(images)
+        array = array[..., None] if array.ndim == 3 else array
+        if array.ndim != 4 or array.shape[-1] not in (1, 3, 4) or array.dtype.kind not in "uif":
+            raise ValueError(
+                f"The images {name!r} are {array.dtype} {np.shape(images)}. Give numbers of the "
+                "shape [count, height, width], or [count, height, width, 1, 3 or 4]."
+            )
+        for listener in self._image_listeners:
+            listener(step, name, array)
 
     def series(self, name: str, *, source: str = "train") -> list[tuple[int, float]]:
-        """Returns a metric's (step, value) pairs from this process, oldest first."""
-        return list(self._points.get((source, name), ()))
+        """Returns a metric's (step, value) pairs from this run of the loop, oldest first."""
+        return list(self._points.get(full_name(name, source), ()))
 
     def subscribe(self, listener: Listener) -> None:
         """Has `listener(step, values, source)` called for every later record."""
         self._listeners.append(listener)
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Announces metrics by full name, so that a hook may watch them before they first come."""
+        self._expected.update([names] if isinstance(names, str) else names)
+
+    # The rest serves the loop and the hooks that we ship.
+
+    def subscribe_to_images(self, listener: ImageListener) -> None:
+        self._image_listeners.append(listener)
+
+    def observe(self, values: Mapping[str, float]) -> None:
+        """Takes one step's metrics, which are too many to record one by one."""
+        for window in self._windows:
+            window.add(values)
+
+    def window(self) -> Window:
+        self._windows.append(Window())
+        return self._windows[-1]
+
+    def expect_source(self, source: str) -> None:
+        """Announces a source whose metrics are not known until its first record."""
+        self._pending_sources.add(source)
+
+    def watch(self, name: str, watcher: str) -> None:
+        self._watchers.setdefault(name, watcher)
+
+    def check_watched(self, prefix: str = "") -> None:
+        """Raises KeyError for a watched metric that has neither come nor been announced."""
+        known = {*self.latest, *self._expected}
+        for name, watcher in self._watchers.items():
+            awaited = name.partition("/")[0] in self._pending_sources
+            if name.startswith(prefix) and name not in known and not awaited:
+                raise KeyError(
+                    f"{watcher} watches {name!r}, which nothing reports. The metrics are "
+                    f"{sorted(known)}. Use one of those; for one that comes later, call "
+                    "loop.history.expect(name) in the `build` of the hook that records it."
+                )
+
+
+def as_scalars(values: Mapping[str, Any]) -> dict[str, float]:
+    scalars = {}
+    for name, value in values.items():
+        try:
+            scalars[name] = float(value)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"The metric {name!r} is {value!r:.100}; it must be one number. Take its mean."
+            ) from None
+    return scalars

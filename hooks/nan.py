@@ -48,7 +48,7 @@ class NanHook(Hook):
 
     def start(self, loop: LoopState) -> None:
         self._rollbacks = 0
-        self._checked: tuple[int, float] | None = None
+        self._checked: tuple[int, float | None] | None = None
         self._good_step = loop.step
         # A variable may start out non-finite on purpose, like a best loss so far of inf.
         self._at_start = self._count_non_finite(loop)
@@ -62,8 +62,14 @@ class NanHook(Hook):
         self.before_save(loop)
 
     def before_save(self, loop: LoopState) -> None:
-        if loop.loss is None or (loop.step, loop.loss) == self._checked:
+        if not cast(LoopInternals, loop).has_stepped or (loop.step, loop.loss) == self._checked:
             return
+        if loop.loss is not None and not math.isfinite(loop.loss):  # A step's own report.
+            spoiled = self._spoiled_variables(loop)
+            details = [self._describe_spoiled(spoiled) if spoiled else "The weights are finite."]
+            headline = f"loss is {loop.loss} at step {loop.step:,}."
+            self._fail(loop, headline, details, weights_intact=not spoiled)
+            loop.loss = None
         if spoiled := self._spoiled_variables(loop):
             headline = f"weights are not finite at step {loop.step:,}, though the loss was."
             self._fail(loop, headline, [self._describe_spoiled(spoiled)], weights_intact=False)
@@ -86,7 +92,9 @@ class NanHook(Hook):
         if math.isfinite(loss):
             variable = self._gate.updates.get(failed)
             gradient = f"the gradient for {variable}" if variable else "a gradient"
-            what = f"loss is {loss:.6g} but {gradient} is not finite"
+            what = f"{gradient} is not finite"
+            if cast(LoopInternals, loop).step_graph.loss is not None:
+                what = f"loss is {loss:.6g} but {what}"
         headline = f"{what} at step {loop.step + 1:,} (global_step was {loop.step:,})."
         details = [origin, *bad_inputs, *([self._describe_spoiled(spoiled)] if spoiled else [])]
         self._fail(loop, headline, details, weights_intact=bool(bad_inputs) and not spoiled)

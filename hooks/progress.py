@@ -6,11 +6,12 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from typing import cast
 
 from tqdm import tqdm
 
 from . import console
-from .protocol import Hook, LoopState, Phase
+from .protocol import Hook, LoopInternals, LoopState, Phase
 from .triggers import Every
 
 _REDRAW_SECONDS = 0.2
@@ -21,7 +22,7 @@ class _Bar(tqdm):
 
 
 class ProgressHook(Hook):
-    """Records the loss and `global_step/sec` every `steps` steps.
+    """Records the step's metrics and `global_step/sec` every `steps` steps, and after an epoch.
 
     With `bar` it also draws the loss, rate and time left; the default is to do so on a terminal.
     """
@@ -43,6 +44,10 @@ class ProgressHook(Hook):
         self._measured = (0, 0.0)
         self._bar: _Bar | None = None
 
+    def build(self, loop: LoopState) -> None:
+        self._window = loop.history.window()
+        loop.history.expect(["global_step/sec"])
+
     def start(self, loop: LoopState) -> None:
         self._measured = (loop.step, self._clock())
         if self.draws_bar and console.shows(logging.INFO):
@@ -58,22 +63,40 @@ class ProgressHook(Hook):
 
     def fire(self, loop: LoopState) -> None:
         self._draw(loop)
+        if loop.step // self._steps != self._measured[0] // self._steps:
+            self._record(loop)
+
+    def after_epoch(self, loop: LoopState) -> None:
+        if cast(LoopInternals, loop).counts_epochs:
+            self._record(loop)
+
+    def _record(self, loop: LoopState) -> None:
         (step, then), now = self._measured, self._clock()
-        if loop.step // self._steps == step // self._steps:
-            return
         self._measured = (loop.step, now)
-        if loop.loss is not None and loop.step > step and now > then:
+        if cast(LoopInternals, loop).has_stepped and loop.step > step and now > then:
+            metrics = self._window.means() or ({} if loop.loss is None else {"loss": loop.loss})
             rate = (loop.step - step) / (now - then)
-            loop.history.record(loop.step, {"loss": loop.loss, "global_step/sec": rate})
+            loop.history.record(loop.step, {**metrics, "global_step/sec": rate})
+        self._window.clear()
 
     def finish(self, loop: LoopState) -> None:
         self._draw(loop)
         self.close()
 
     def _draw(self, loop: LoopState) -> None:
-        if self._bar is not None and loop.loss is not None:
-            self._bar.set_postfix_str(f"loss={loop.loss:.4g}", refresh=False)
-            self._bar.update(loop.step - self._bar.n)
+        if self._bar is None:
+            return
+        internals, latest = cast(LoopInternals, loop), loop.history.latest
+        if internals.counts_epochs:
+            of = f"/{loop.max_epochs}" if loop.max_epochs else ""
+            self._bar.set_description_str(f"{internals.epoch_name} {loop.epoch}{of}", refresh=False)
+            if done := internals.fraction_done():
+                self._bar.total = max(loop.step, round(loop.step / done))
+        shown = {} if loop.loss is None else {"loss": loop.loss}
+        shown |= {name: latest[name] for name in loop.history.on_bar if name in latest}
+        postfix = ", ".join(f"{name}={value:.4g}" for name, value in shown.items())
+        self._bar.set_postfix_str(postfix, refresh=False)
+        self._bar.update(loop.step - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import tensorflow as tf
 
+from .events import EventWriter
 from .history import History
 from .triggers import Trigger
 
@@ -25,13 +26,23 @@ class Phase(enum.IntEnum):
     STOP = 70
 
 
+class StopTraining(Exception):
+    """Raise it in a hook or a step to end the run cleanly. Its message is the reason."""
+
+
 @dataclasses.dataclass(frozen=True)
 class StepGraph:
     """The part of the graph that one training step runs."""
 
     train_op: tf.Operation
-    loss: tf.Tensor
-    inputs: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    loss: tf.Tensor | None
+    inputs: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # By their titles.
+    batch: Any = None  # The same tensors, laid out as a batch is.
+    metrics: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+
+    def scalars(self) -> dict[str, tf.Tensor]:
+        """Returns what every step reports."""
+        return {**({} if self.loss is None else {"loss": self.loss}), **self.metrics}
 
 
 class LoopState(Protocol):
@@ -39,11 +50,14 @@ class LoopState(Protocol):
 
     step: int  # The value of global_step after the latest step.
     epoch: int  # Counts from 1.
+    epochs_done: int
     max_steps: int | None  # The step at which training ends.
+    max_epochs: int | None
     loss: float | None  # Of the latest step; None before the first.
     fetched: Any  # During `fire`: the values of what this hook's `fetches` asked for.
     history: History
     model_dir: str
+    is_chief: bool
     session: tf.compat.v1.Session
     stop_reason: str | None
 
@@ -58,8 +72,14 @@ class LoopState(Protocol):
     def request_stop(self, reason: str) -> None:
         """Ends training cleanly once this step's hooks have run."""
 
-    def save_checkpoint(self) -> str:
-        """Commits weights, input position and hook state as one; returns the checkpoint's path."""
+    def save_checkpoint(self) -> str | None:
+        """Commits weights, input position and hook state as one; returns the checkpoint's path.
+
+        Only the chief saves. Elsewhere it returns None.
+        """
+
+    def set_feed(self, tensor: Any, value: Any) -> None:
+        """Feeds every later step a value, or the result of a function, unless its batch does."""
 
 
 class LoopInternals(LoopState, Protocol):
@@ -67,16 +87,48 @@ class LoopInternals(LoopState, Protocol):
 
     step_graph: StepGraph
     scaffold: tf.compat.v1.train.Scaffold
+    counts_epochs: bool  # False for an Estimator, where each train() call is one epoch.
+    epoch_name: str  # What this front end calls an epoch.
+    examples: int  # That this process has fed.
+    has_stepped: bool
+    owns_variables: bool  # False where they are the chief's to set, on parameter servers.
 
     @property
     def feeds(self) -> Mapping[Any, Any]:
         """What the latest step was fed."""
 
+    @property
+    def run_metadata(self) -> tf.compat.v1.RunMetadata:
+        """The trace of the latest step, if a hook asked for one."""
+
+    def fraction_done(self) -> float | None:
+        """Estimates how much of the whole run is complete."""
+
     def graph_def(self) -> tf.compat.v1.GraphDef:
         """Returns the graph, without the data of large in-memory data sets."""
 
+    def events(self) -> EventWriter:
+        """Returns the run's event file."""
+
+    def compute(
+        self, fetches: tuple[tf.Tensor, ...], feeds: Any, targets: tuple[tf.Operation, ...] = ()
+    ) -> list[Any]:
+        """Makes a prebuilt run with the standing feeds, and without hooks."""
+
+    def from_chief(self, function: Callable[[], Any]) -> Any:
+        """Calls `function` on the chief. Replicas get its JSON result, and other workers None."""
+
     def roll_back(self) -> None:
         """Puts weights and hook state back to `last_checkpoint`. The input carries on."""
+
+    def load_weights(self, checkpoint: str) -> None:
+        """Restores every variable but global_step."""
+
+    def best_checkpoints(self, directory: str, metric: str, mode: str, keep: int) -> Any:
+        """Opens a folder of the best checkpoints by a metric."""
+
+    def save_among(self, best: Any, score: float) -> None:
+        """Saves the live weights in that folder, if `score` earns them a place."""
 
 
 class Hook(tf.compat.v1.train.SessionRunHook):
@@ -89,6 +141,7 @@ class Hook(tf.compat.v1.train.SessionRunHook):
 
     phase: Phase = Phase.USER
     trigger: Trigger | None = None
+    chief_only: bool = False  # Whether the other workers of a cluster leave it out.
 
     def __init__(self, trigger: Trigger | None = None) -> None:
         if trigger is None:

@@ -43,5 +43,6 @@ class StallHook(Hook):
         self._seen_step = loop.step
 
     def finish(self, loop: LoopState) -> None:
-        if loop.loss is not None and loop.step == self._first_step and not self._can_advance:
+        stepped = cast(LoopInternals, loop).has_stepped
+        if stepped and loop.step == self._first_step and not self._can_advance:
             console.warn(f"train_op never advanced global_step from {loop.step:,}. {_FIX}")

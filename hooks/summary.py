@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from . import summary_v2
-from .events import EventWriter
+from .history import full_name
 from .protocol import Hook, LoopInternals, LoopState, Phase
 from .triggers import FirstStep, StepAfterEvery, Trigger
 
@@ -30,18 +30,20 @@ class SummaryHook(Hook):
     """
 
     phase = Phase.LOG
+    chief_only = True
 
     def __init__(self, trigger: Trigger | None = None, *, params: Any = None) -> None:
         super().__init__(trigger or every_summary_steps(100))
         self.params = params
-        self._writer: EventWriter | None = None
+
+    def build(self, loop: LoopState) -> None:
+        self._loop = internals = cast(LoopInternals, loop)
+        loop.history.subscribe(self._write_metrics)
+        loop.history.subscribe_to_images(lambda *images: internals.events().write_images(*images))
 
     def start(self, loop: LoopState) -> None:
-        graph_def = cast(LoopInternals, loop).graph_def()
-        self._writer = writer = EventWriter(loop.model_dir)
-        # START makes TensorBoard drop the points that a killed run wrote after its last checkpoint.
-        writer.write(step=loop.step + 1, session_log=v1.SessionLog(status=v1.SessionLog.START))
-        writer.write(graph_def=graph_def.SerializeToString())
+        writer = self._loop.events()
+        writer.write(graph_def=self._loop.graph_def().SerializeToString())
         if hparams := dict(_flatten("", self.params)):
             from tensorboard.plugins.hparams import api
 
@@ -50,31 +52,25 @@ class SummaryHook(Hook):
             trial = f"{os.path.basename(path)} ({zlib.crc32(os.fsencode(path)):08x})"
             serialized = api.hparams_pb(hparams, trial_id=trial).SerializeToString()
             writer.write(summary=v1.Summary.FromString(serialized))
-        loop.history.subscribe(self._write_metrics)
 
     def _write_metrics(self, step: int, values: Mapping[str, float], source: str) -> None:
-        # The loss is among the graph's summaries, on their schedule.
-        others = {name: value for name, value in values.items() if name != "loss"}
-        if source == "train" and others and self._writer is not None:
-            self._writer.write_values(step, others)
+        tagged = {full_name(name, source): value for name, value in values.items()}
+        if not self._loop.counts_epochs:
+            tagged.pop("loss", None)  # An Estimator's is among its summaries, on their schedule.
+        if source in ("train", "epoch") and tagged:  # An evaluation has a folder of its own.
+            self._loop.events().write_values(step, tagged)
 
     def fetches(self, loop: LoopState) -> v1.train.SessionRunArgs:
-        merged = cast(LoopInternals, loop).scaffold.summary_op
+        merged = self._loop.scaffold.summary_op
         ops, feeds = summary_v2.recording_request(loop.session.graph)
         return v1.train.SessionRunArgs(
             (tf.nest.flatten([] if merged is None else merged), ops), feeds
         )
 
     def fire(self, loop: LoopState) -> None:
-        if self._writer is not None:
-            for serialized in loop.fetched[0]:
-                self._writer.write(step=loop.step, summary=v1.Summary.FromString(serialized))
+        for serialized in loop.fetched[0]:
+            self._loop.events().write(step=loop.step, summary=v1.Summary.FromString(serialized))
         summary_v2.flush(loop.session)
-
-    def close(self) -> None:
-        writer, self._writer = self._writer, None
-        if writer is not None:
-            writer.close()
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, bool | float | str]]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.eager import context
 from tensorflow.python.ops import summary_ops_v2
 from tensorflow.python.training import checkpoint_state_pb2
 
@@ -24,6 +26,7 @@ def make_callable(
     targets: Sequence[tf.Operation] = (),
     inline: bool = False,
     swaps: Sequence[tuple[tf.Tensor, tf.Tensor]] = (),
+    collective: bool = False,
 ) -> Callable[..., list[Any]]:
     """Prebuilds a run. `Session.make_callable` looks its executor up again on every call.
 
@@ -38,20 +41,70 @@ def make_callable(
         options.tensor_connection.add(from_tensor=source.name, to_tensor=replaced.name)
     if inline:
         options.run_options.inter_op_thread_pool = -1
+    if collective:  # The processes then agree on each run's id, by which their transfers meet.
+        options.run_options.experimental.collective_graph_key = 1
     return session._make_callable_from_options(options)
 
 
+_UNDO = ("estimator_undo",)
+
+
+@contextlib.contextmanager
+def edits_undone(graph: tf.Graph) -> Iterator[None]:
+    """Takes back, when the block ends, what the functions below did to a user's own graph."""
+    with contextlib.ExitStack() as stack:
+        graph.add_to_collection(_UNDO, stack)
+        stack.callback(graph.clear_collection, _UNDO)
+        try:
+            yield
+        finally:
+            graph._unsafe_unfinalize()  # A session that failed to start leaves it frozen.
+
+
+def forget_edits(session: tf.compat.v1.Session) -> None:
+    """Drops the C++ warning that ops were changed under `session`, once they are changed back."""
+    with open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as real:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            session._extend_graph()
+        finally:
+            os.dup2(real.fileno(), 2)
+
+
+def _on_undo(graph: tf.Graph, function: Callable[..., Any], *arguments: Any) -> None:
+    for stack in graph.get_collection(_UNDO):
+        stack.callback(function, *arguments)
+
+
 def run_after(op: tf.Operation, earlier: Iterable[tf.Operation]) -> None:
-    """Adds control inputs to an op that exists already, before any session has seen it."""
+    """Adds control inputs to an op that exists already, before the session has seen it."""
     for other in earlier:
-        if other is not op and other not in op.control_inputs:
+        if other is not op and other not in (before := op.control_inputs):
+            _on_undo(op.graph, _set_control_inputs, op, list(before))
             op._add_control_input(other)
+
+
+def _set_control_inputs(op: tf.Operation, inputs: Sequence[tf.Operation]) -> None:
+    op._remove_all_control_inputs()
+    op._add_control_inputs(inputs)
 
 
 def replace_input(op: tf.Operation, old: tf.Tensor, new: tf.Tensor) -> None:
     for index, tensor in enumerate(list(op.inputs)):
         if tensor is old:
+            _on_undo(op.graph, op._update_input, index, old)
             op._update_input(index, new)
+
+
+def set_device(op: tf.Operation, device: str) -> None:
+    _on_undo(op.graph, op._set_device, op.device)
+    op._set_device(device)
+
+
+def outside_graphs() -> contextlib.AbstractContextManager[Any]:
+    """Runs a block eagerly, unless the program has turned that off. tf.init_scope does not."""
+    eager = context.default_execution_mode == context.EAGER_MODE
+    return context.eager_mode() if eager else contextlib.nullcontext()
 
 
 def run_side_effects_in_branches(graph: tf.Graph) -> None:
@@ -65,6 +118,7 @@ def in_v1_control_flow(op: tf.Operation) -> bool:
 
 
 def set_initializer(variable: tf.Variable, op: tf.Operation) -> None:
+    _on_undo(op.graph, setattr, variable, "_initializer_op", variable.initializer)
     variable._initializer_op = op
 
 

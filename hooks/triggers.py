@@ -6,6 +6,8 @@ import abc
 import dataclasses
 import math
 import numbers
+import types
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 
@@ -16,6 +18,7 @@ class Moment(NamedTuple):
     epochs: int  # Epochs completed.
     seconds: float  # Since this process started the run.
     batches: int  # Runs of the train op. Carries on after an interruption; otherwise starts at 0.
+    metrics: Mapping[str, float] = types.MappingProxyType({})  # The latest of each, by full name.
 
 
 class Trigger(abc.ABC):
@@ -35,7 +38,7 @@ class Trigger(abc.ABC):
         return _Both(self, other) if isinstance(other, Trigger) else NotImplemented
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class _Measured(Trigger):
     steps: int | None = None
     seconds: float | None = None
@@ -52,6 +55,10 @@ class _Measured(Trigger):
         )
         if isinstance(value, bool) or not isinstance(value, kind) or not float(value) > 0:
             raise ValueError(f"{name}({unit}={value!r}): {unit} must be a {wanted} above 0.")
+
+    def __repr__(self) -> str:
+        given = (f"{unit}={value!r}" for unit, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
 
 
 class Every(_Measured):
@@ -74,6 +81,30 @@ class After(_Measured):
         if self.epochs:
             return now.epochs >= self.epochs
         return self.seconds is not None and now.seconds >= self.seconds
+
+
+@dataclasses.dataclass(frozen=True)
+class _Threshold(Trigger):
+    metric: str
+    threshold: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.metric, str) or not isinstance(self.threshold, numbers.Real):
+            raise TypeError(f'{self!r} must have a name and a number, like ("eval/loss", 0.1).')
+
+
+class Below(_Threshold):
+    """Is due while the latest value of `metric`, such as "eval/loss", is below a limit."""
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return now.metrics.get(self.metric, math.nan) < self.threshold
+
+
+class Above(_Threshold):
+    """Is due while the latest value of `metric`, such as "eval/accuracy", is above a limit."""
+
+    def due(self, last: Moment, now: Moment) -> bool:
+        return now.metrics.get(self.metric, math.nan) > self.threshold
 
 
 class FirstStep(Trigger):
@@ -111,6 +142,9 @@ class _Either(Trigger):
     def due(self, last: Moment, now: Moment) -> bool:
         return self.first.due(last, now) or self.second.due(last, now)
 
+    def __repr__(self) -> str:
+        return f"({self.first!r} | {self.second!r})"
+
 
 @dataclasses.dataclass(frozen=True)
 class _Both(Trigger):
@@ -119,6 +153,17 @@ class _Both(Trigger):
 
     def due(self, last: Moment, now: Moment) -> bool:
         return self.first.due(last, now) and self.second.due(last, now)
+
+    def __repr__(self) -> str:
+        return f"({self.first!r} & {self.second!r})"
+
+
+def watched_metrics(trigger: Trigger | None) -> Iterator[str]:
+    if isinstance(trigger, _Threshold):
+        yield trigger.metric
+    elif isinstance(trigger, _Either | _Both):
+        yield from watched_metrics(trigger.first)
+        yield from watched_metrics(trigger.second)
 
 
 class Horizon(NamedTuple):

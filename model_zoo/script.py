@@ -49,48 +49,74 @@ class Job:
 def define_flags(*, max_steps: int, batch_size: int, learning_rate: float, eval_steps: int) -> None:
     """Defines the shared flags, with this script's defaults."""
     estimator.flags.define_flags()
-    where = {"module_name": sys.argv[0]}
     flags.DEFINE_enum(
         "mode",
         "train",
         ["train", "evaluate", "predict", "export"],
         "train also evaluates and exports; predict prints a JSON line for each test example.",
-        **where,
+        module_name=sys.argv[0],
     )
-    for name, default, text in (
-        ("max_steps", max_steps, "The step at which training ends."),
-        ("batch_size", batch_size, "Examples in a training step."),
-        ("eval_every_steps", eval_steps, "Steps between evaluations."),
-    ):
-        flags.DEFINE_integer(name, default, text, lower_bound=1, **where)
-    flags.DEFINE_float("learning_rate", learning_rate, "Adam's first learning rate.", **where)
+    _define_count("max_steps", max_steps, "The step at which training ends.")
+    _define_count("eval_every_steps", eval_steps, "Steps between evaluations.")
+    _define_update_flags(batch_size, learning_rate)
+
+
+def define_epoch_flags(*, max_epochs: int, batch_size: int, learning_rate: float) -> None:
+    """Defines the flags of a script that trains by epochs."""
+    estimator.flags.define_flags()
+    _define_count("max_epochs", max_epochs, "The last epoch.")
+    _define_update_flags(batch_size, learning_rate)
+
+
+def _define_count(name: str, default: int, text: str) -> None:
+    flags.DEFINE_integer(name, default, text, lower_bound=1, module_name=sys.argv[0])
+
+
+def _define_update_flags(batch_size: int, learning_rate: float) -> None:
+    _define_count("batch_size", batch_size, "Examples in a worker's training step.")
+    text = "Adam's first learning rate."
+    flags.DEFINE_float("learning_rate", learning_rate, text, module_name=sys.argv[0])
     flags.register_validator(
         "learning_rate", lambda rate: 0 < rate < math.inf, "It must be a number above 0."
     )
 
 
+def own_rows(config: estimator.RunConfig) -> slice:
+    """Returns this worker's share of the training data."""
+    return slice(config.global_id_in_cluster, None, config.num_worker_replicas or 1)
+
+
 def run(make_job: Callable[[], Job]) -> None:
     """Parses the flags, does what --mode says, and ends standard output with the metrics."""
+    main(lambda: _run_mode(make_job()))
 
-    def main(argv: Sequence[str]) -> None:
+
+def main(work: Callable[[], Mapping[str, Any]]) -> None:
+    """Parses the flags, and prints what `work` returns as a JSON line."""
+
+    def with_flags(argv: Sequence[str]) -> None:
         if len(argv) > 1:
             raise app.UsageError(f"Unexpected arguments {argv[1:]}. Flags start with --.")
         try:
-            result = _run_mode(make_job())
+            result = work()
         except _EXPLAINED as error:
             if FLAGS.verbosity > 0:
                 raise
             sys.exit(f"{type(error).__name__}: {error}\n(--verbosity=1 shows the traceback.)")
         print(_json(result))
 
-    app.run(main)
+    app.run(with_flags)
+
+
+def run_config(name: str) -> estimator.RunConfig:
+    return estimator.flags.run_config(model_dir=FLAGS.model_dir or f"runs/{name}")
 
 
 def _run_mode(job: Job) -> dict[str, Any]:
     shared = {name: FLAGS[name].value for name in ("max_steps", "batch_size", "learning_rate")}
     model = estimator.Estimator(
         job.model_fn,
-        config=estimator.flags.run_config(model_dir=FLAGS.model_dir or f"runs/{job.name}"),
+        config=run_config(job.name),
         params={**shared, **job.params},
     )
     test_input = job.test.input_fn(_even_batch(len(job.test.labels)), training=False)

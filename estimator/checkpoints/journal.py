@@ -46,6 +46,24 @@ def transaction(directory: str) -> Iterator[Transaction]:
     _apply(directory, change.staging)
 
 
+@contextlib.contextmanager
+def explained(
+    directory: str, what: str, safe: str = "the earlier ones are whole"
+) -> Iterator[Transaction]:
+    """A transaction whose disk errors say what was being saved, and what is `safe`."""
+    try:
+        with transaction(directory) as change:
+            yield change
+    except files.RETRIED_ERRORS:
+        raise
+    except files.DISK_ERRORS as error:
+        # Left as it is, "File too large" is an OutOfRangeError and passes for the end of input.
+        raise OSError(
+            f"Could not save {what} in {directory}: {files.describe(error)}.\n"
+            f"  If the disk is full or limits file size, fix that and run again; {safe}."
+        ) from error
+
+
 def _apply(directory: str, staging: str) -> None:
     plan = files.read_json(os.path.join(staging, _PLAN))
     if plan is not None:

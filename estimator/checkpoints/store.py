@@ -7,7 +7,7 @@ import dataclasses
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from estimator import files
@@ -143,20 +143,9 @@ class CheckpointStore:
                 expired.append(oldest)
         return layout.Listing(tuple(names), preserved_at), expired
 
-    @contextlib.contextmanager
-    def _committing(self, what: str) -> Iterator[journal.Transaction]:
-        try:
-            with journal.transaction(self.directory) as change:
-                yield change
-        except files.RETRIED_ERRORS:
-            raise
-        except files.DISK_ERRORS as error:
-            # Left as it is, "File too large" is an OutOfRangeError and passes for the end of input.
-            earlier = f"{self.latest.prefix} is whole" if self.latest else "none was saved before"
-            raise OSError(
-                f"Could not save {what} in {self.directory}: {files.describe(error)}.\n"
-                f"  If the disk is full or limits file size, fix that and run again; {earlier}."
-            ) from error
+    def _committing(self, what: str) -> contextlib.AbstractContextManager[journal.Transaction]:
+        earlier = f"{self.latest.prefix} is whole" if self.latest else "none was saved before"
+        return journal.explained(self.directory, what, earlier)
 
     def _path(self, *names: str) -> str:
         return os.path.join(self.directory, *names)

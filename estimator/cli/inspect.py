@@ -14,11 +14,7 @@ from typing import Any
 from estimator import files
 from estimator.checkpoints import finder, health, layout, lock, reader, run_record
 from hooks import events
-
-_LOWER_IS_BETTER = re.compile(r"loss|error|perplexity|entropy|(^|[_/])(mse|mae|rmse|wer)($|[_/])")
-_HIGHER_IS_BETTER = re.compile(
-    r"accuracy|precision|recall|reward|(^|[_/])(acc|auc|f1|iou|r2)($|[_/])"
-)
+from hooks.history import usual_mode
 
 
 def add_command(commands: Any) -> None:
@@ -116,8 +112,7 @@ def _summarize(name: str, points: Sequence[tuple[int, float]]) -> dict[str, Any]
 
     finite = [point for point in points if math.isfinite(point[1])]
     lowest, highest = (pick(finite, key=lambda p: p[1], default=None) for pick in (min, max))
-    best = highest if _HIGHER_IS_BETTER.search(name.lower()) else None
-    best = lowest if _LOWER_IS_BETTER.search(name.lower()) else best
+    best = {"min": lowest, "max": highest, None: None}[usual_mode(name)]
     shown = {"latest": points[-1], "best": best, "min": lowest, "max": highest}
     return {key: entry(point) for key, point in shown.items()}
 

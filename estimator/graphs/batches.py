@@ -36,10 +36,21 @@ class Batch:
         """Returns each tensor under the words for it in a message, such as "Feature 'price'"."""
         return dict([*_named("Feature", "", self.features), *_named("Label", "", self.labels)])
 
+    def layout(self) -> Any:
+        """Returns a copy of what input_fn gave, for a hook that feeds batches of its own."""
+        parts = self.features if self.labels is None else (self.features, self.labels)
+        return _copied(parts)
+
     def can_end(self) -> bool:
         """Says whether anything in the input could ever signal its end."""
         ops = graph_walk.ancestors(self.named_tensors().values())
         return any(op.op_def.is_stateful and not op.type.startswith("Random") for op in ops)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copied(inner) for key, inner in value.items()}
+    return tuple(map(_copied, value)) if isinstance(value, tuple | list) else value
 
 
 def _named(kind: str, path: str, value: Any) -> Iterator[tuple[str, tf.Tensor]]:

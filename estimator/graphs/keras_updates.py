@@ -6,7 +6,8 @@ batch norm's statistics or a dropout's seed, so they silently never run.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -25,8 +26,25 @@ def results(spec: EstimatorSpec, mode: str) -> list[Any]:
 
 def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[tf.Operation]:
     """Returns the updates that must run with each step in `mode`."""
+    return _connect(results(spec, mode), mode, variables, lambda op: _is_forgotten_call(op, spec))
+
+
+def connect_built(step: Iterable[Any]) -> list[tf.Operation]:
+    """The same, for a training step in a graph that was built without us watching."""
+    if "keras" not in sys.modules:
+        return []
+    made = {v.op: v for v in v1.global_variables() if _keras_functions(v.op)}
+    return _connect(step, ModeKeys.TRAIN, KerasVariables(made), lambda _: False) if made else []
+
+
+def _connect(
+    step: Iterable[Any],
+    mode: str,
+    variables: KerasVariables,
+    is_forgotten: Callable[[tf.Operation], bool],
+) -> list[tf.Operation]:
     graph = v1.get_default_graph()
-    wired = graph_walk.ancestors(results(spec, mode))
+    wired = graph_walk.ancestors(step)
     # Outside training no weight moves, even if model_fn builds its optimizer anyway.
     moving = variables.running | (variables.metrics if mode == ModeKeys.EVAL else set())
 
@@ -50,7 +68,7 @@ def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[t
             _start_from(variables.all[written.pop()], op)
         elif mode != ModeKeys.TRAIN and not written <= moving:
             continue
-        elif functions or (of_keras and _is_forgotten_call(op, spec)):
+        elif functions or (of_keras and is_forgotten(op)):
             if tf_private.in_v1_control_flow(op):
                 raise ValueError(
                     f"Keras updates {written.pop().name} inside a TF1 cond or while_loop, where we "

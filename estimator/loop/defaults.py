@@ -17,9 +17,14 @@ from hooks.triggers import FirstStep
 
 
 def default_hooks(
-    config: RunConfig, model_dir: str, given: Sequence[v1.train.SessionRunHook], params: Any
+    config: RunConfig,
+    given: Sequence[v1.train.SessionRunHook],
+    params: Any = None,
+    *,
+    each_epoch: hooks.Trigger | None = None,
 ) -> list[hooks.Hook]:
-    """Returns the hooks to add to `given`."""
+    """Returns the hooks to add to `given`. A front end with epochs says which get a log line."""
+    model_dir = config.model_dir
 
     def lacks(*kinds: type) -> bool:
         return not any(isinstance(hook, kinds) for hook in given)
@@ -32,8 +37,11 @@ def default_hooks(
         if lacks(hooks.ProgressHook):
             added.append(hooks.ProgressHook(steps=log_steps))
         has_bar = any(isinstance(h, hooks.ProgressHook) and h.draws_bar for h in [*given, *added])
-        if lacks(hooks.LoggingHook) and not has_bar:
-            added.append(hooks.LoggingHook(hooks.Every(steps=log_steps) | FirstStep()))
+        lines = hooks.Every(steps=log_steps) | (each_epoch or FirstStep())
+        if lacks(hooks.LoggingHook) and (each_epoch or not has_bar):
+            added.append(hooks.LoggingHook(each_epoch if has_bar else lines))
+    if each_epoch and lacks(hooks.JsonLinesHook):
+        added.append(hooks.JsonLinesHook())
 
     # A SummarySaverHook that writes elsewhere leaves model_dir without curves, so it replaces none.
     writes_summaries_here = any(

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator.loop.prebuilt import PrebuiltRun
+from estimator.loop.prebuilt import PrebuiltRuns
+from hooks.feeding import Feeds
 
 _FILE_OPS = ("SaveV2", "RestoreV2", "MergeV2Checkpoints")
 _FILE_FAULTS = ("File too large", "Read less bytes", "Read fewer bytes")
@@ -42,24 +43,15 @@ class HookedRun:
     """
 
     def __init__(
-        self,
-        session: v1.Session,
-        hooks: Sequence[v1.train.SessionRunHook],
-        fetches: Sequence[tf.Tensor],
-        *,
-        targets: Sequence[tf.Operation] = (),
-        feeds: Sequence[tf.Tensor] = (),
-        shown_fetches: Any = None,
+        self, session: v1.Session, hooks: Sequence[v1.train.SessionRunHook], shown_fetches: Any
     ) -> None:
         self._session = session
         self._hooks = [hook for hook in hooks if sees_every_step(hook)]
         self.has_hooks = bool(self._hooks)
-        self._fetches, self._targets, self._feeds = list(fetches), list(targets), list(feeds)
-        self._prebuilt = PrebuiltRun(session, fetches, targets=targets, feeds=feeds)
-        self._original_args = v1.train.SessionRunArgs(shown_fetches)
-        self._context = v1.train.SessionRunContext(self._original_args, session)
+        self.prebuilt = PrebuiltRuns(session)
+        self._context = v1.train.SessionRunContext(v1.train.SessionRunArgs(shown_fetches), session)
         self._options = self._no_options = v1.RunOptions()
-        self._metadata = self._no_metadata = v1.RunMetadata()
+        self.metadata = self._no_metadata = v1.RunMetadata()
         self.results: dict[Any, Any] = {}  # Of the latest step, under the keys of its requests.
         self.feeds: dict[Any, Any] = {}
 
@@ -68,9 +60,14 @@ class HookedRun:
         return self._context.stop_requested
 
     def run(
-        self, *values: Any, requests: Mapping[Any, v1.train.SessionRunArgs] | None = None
+        self,
+        fetches: tuple[tf.Tensor, ...],
+        targets: tuple[tf.Operation, ...],
+        feeds: Feeds,
+        requests: Mapping[Any, v1.train.SessionRunArgs] | None = None,
     ) -> list[Any]:
         """Returns the values of `fetches`. Raises EndOfInput."""
+        self.feeds = feeds
         try:
             if self._hooks:
                 requests = dict(requests or {})
@@ -79,38 +76,43 @@ class HookedRun:
                     if asked is not None:
                         requests[id(hook)] = asked
             if requests:
-                return self._run_with(requests, values)
+                return self._run_with(fetches, targets, requests)
             if self.results:
-                self.results, self.feeds = {}, {}
-                self._options, self._metadata = self._no_options, self._no_metadata
-            return self._prebuilt(*values)
+                self.results = {}
+                self._options, self.metadata = self._no_options, self._no_metadata
+            return self.prebuilt(fetches, targets, feeds)
         except (tf.errors.OutOfRangeError, StopIteration) as error:
             if ends_input(error):
                 raise EndOfInput from None
             raise
 
     def _run_with(
-        self, requests: Mapping[Any, v1.train.SessionRunArgs], values: Sequence[Any]
+        self,
+        fetches: tuple[tf.Tensor, ...],
+        targets: tuple[tf.Operation, ...],
+        requests: Mapping[Any, v1.train.SessionRunArgs],
     ) -> list[Any]:
-        self.feeds = dict(zip(self._feeds, values, strict=True))
-        self._options, self._metadata = v1.RunOptions(), v1.RunMetadata()
+        inline = self.prebuilt.find(fetches, targets, self.feeds).inline
+        asked_feeds: dict[Any, Any] = {}
+        self._options, self.metadata = v1.RunOptions(), v1.RunMetadata()
         for request in requests.values():
-            if twice := [key for key in request.feed_dict or () if key in self.feeds]:
+            if twice := [key for key in request.feed_dict or () if key in asked_feeds]:
                 raise RuntimeError(f"Two hooks feed {twice} in the same step. Let only one do so.")
-            self.feeds.update(request.feed_dict or {})
+            asked_feeds.update(request.feed_dict or {})
             if request.options is not None:
                 _merge_options(self._options, request.options)
-        if self._prebuilt.inline and not self._options.ByteSize():
+        self.feeds = {**self.feeds, **asked_feeds}
+        if inline and not self._options.ByteSize():
             self._options.inter_op_thread_pool = -1
         self.results = dict.fromkeys(requests)
         wanted = {
             key: asked.fetches for key, asked in requests.items() if asked.fetches is not None
         }
         own, _, extra = self._session.run(
-            [self._fetches, self._targets, list(wanted.values())],
+            [list(fetches), list(targets), list(wanted.values())],
             self.feeds,
             options=self._options,
-            run_metadata=self._metadata,
+            run_metadata=self.metadata,
         )
         self.results.update(zip(wanted, extra, strict=True))
         return own
@@ -121,7 +123,7 @@ class HookedRun:
             results = self.results.get(id(hook))
             try:
                 hook.after_run(
-                    self._context, v1.train.SessionRunValues(results, self._options, self._metadata)
+                    self._context, v1.train.SessionRunValues(results, self._options, self.metadata)
                 )
             except (tf.errors.OutOfRangeError, StopIteration) as error:
                 if ends_input(error):

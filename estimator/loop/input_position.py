@@ -7,7 +7,7 @@ resume reads and drops; that costs nothing at a save, and is exact for a seeded 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -141,6 +141,12 @@ class InputPosition:
                 starts = {op.inputs[1]: n for op, n in zip(self._resets, counts, strict=True)}
                 self._session.run(self._resets, starts)
                 return True
+        return self.skip(counts)
+
+    def skip(self, counts: Sequence[int]) -> bool:
+        """Reads and drops batches, until each iterator has given that many."""
+        if self._unsavable or len(counts) != len(self._reads):
+            return False
         done = self._session.run(self._counts)
         for read, count, already in zip(self._reads, counts, done, strict=True):
             self._replay(read, count - already)

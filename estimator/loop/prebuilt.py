@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from estimator import iterators
 from hooks import tf_private
+from hooks.feeding import Feeds
 
 _TIMED_RUNS = 10
 _SHORT_SECONDS = 0.001
@@ -33,6 +34,9 @@ class PrebuiltRun:
         feeds: Sequence[tf.Tensor] = (),
     ) -> None:
         self._session = session
+        places = {tensor.name: index for index, tensor in enumerate(feeds)}
+        self._echoes = [(at, places[t.name]) for at, t in enumerate(fetches) if t.name in places]
+        fetches = [tensor for tensor in fetches if tensor.name not in places]
         self._signature: dict[str, Any] = {"feeds": feeds, "fetches": fetches, "targets": targets}
         self._callable: Any = None
         self._timings: list[float] = []
@@ -40,13 +44,17 @@ class PrebuiltRun:
 
     def __call__(self, *values: Any) -> list[Any]:
         try:
-            if len(self._timings) >= _TIMED_RUNS:
-                return self._callable(*values)
-            return self._timed(values)
+            settled = len(self._timings) >= _TIMED_RUNS
+            results = self._callable(*values) if settled else self._timed(values)
         except tf.errors.OpError as error:
             raise _with_origin(error, self._session.graph) from None
+        for at, place in self._echoes:  # A callable refuses to fetch what it is fed.
+            results.insert(at, values[place][()])
+        return results
 
     def _timed(self, values: Sequence[Any]) -> list[Any]:
+        if not (self._signature["fetches"] or self._signature["targets"]):
+            return []
         if self._callable is None:
             self._callable = self._build()
         start = time.perf_counter()
@@ -63,6 +71,27 @@ class PrebuiltRun:
         return tf_private.make_callable(
             self._session, inline=self.inline, swaps=swaps, **self._signature
         )
+
+
+class PrebuiltRuns:
+    """Builds each run the first time that it is asked for."""
+
+    def __init__(self, session: tf.compat.v1.Session) -> None:
+        self._session = session
+        self._runs: dict[Any, PrebuiltRun] = {}
+
+    def find(
+        self, fetches: tuple[tf.Tensor, ...], targets: tuple[tf.Operation, ...], feeds: Feeds
+    ) -> PrebuiltRun:
+        key = (*map(id, fetches), None, *map(id, targets), None, *map(id, feeds))
+        if key not in self._runs:  # The graph keeps its tensors alive, so their ids stay theirs.
+            self._runs[key] = PrebuiltRun(self._session, fetches, targets=targets, feeds=[*feeds])
+        return self._runs[key]
+
+    def __call__(
+        self, fetches: tuple[tf.Tensor, ...], targets: tuple[tf.Operation, ...], feeds: Feeds
+    ) -> list[Any]:
+        return self.find(fetches, targets, feeds)(*feeds.values())
 
 
 def _with_origin(error: tf.errors.OpError, graph: tf.Graph) -> tf.errors.OpError:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorflow.compat import v1
 
 from estimator import files
-from estimator.checkpoints import layout, run_record
+from estimator.checkpoints import health, layout, run_record
 from estimator.checkpoints.health import Health
 from estimator.checkpoints.restore import RestoringScaffold
 from estimator.checkpoints.store import CheckpointStore, Retention, RunState
@@ -19,6 +19,9 @@ from estimator.loop import graph_files
 from estimator.loop.input_position import InputPosition
 from hooks import console
 from hooks.protocol import StepGraph
+
+if TYPE_CHECKING:
+    from estimator.loop.team import Team
 
 
 def open_store(directory: str, config: RunConfig) -> CheckpointStore:
@@ -39,15 +42,15 @@ class Saving:
 
     def __init__(
         self,
-        store: CheckpointStore,
-        config: RunConfig,
+        team: Team,
         step_graph: StepGraph,
         scaffold: v1.train.Scaffold,
         *,
         saves: bool,
         warn_once: Callable[[str], None],
     ) -> None:
-        self._store, self._config, self._saves = store, config, saves
+        self._store, self._config, self._saves = team.store, team.config, saves
+        self._is_chief, config = team.is_chief, team.config
         self.scaffold = RestoringScaffold(
             scaffold,
             self._starting_checkpoint,
@@ -55,7 +58,7 @@ class Saving:
             keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 1e9,
         )
         self._position = None
-        if config.resume_input != "never" and (saves or self.state.get("input")):
+        if config.resume_input != "never" and (saves or self.state.get("input") or team.in_step):
             self._position = InputPosition(step_graph.inputs.values(), warn=warn_once)
         self._graph_def: v1.GraphDef | None = None
 
@@ -73,6 +76,10 @@ class Saving:
             self._position.attach(session)  # This early, because an initializer may read a batch.
         return self.latest
 
+    def count_input_from_here(self) -> None:
+        if self._position is not None:
+            self._position.attach(self._session)
+
     def attach(self, session: v1.Session) -> None:
         """Takes a new session, before any hook has used it."""
         self._session = session
@@ -84,7 +91,7 @@ class Saving:
             # A user's own CheckpointSaverHook prunes by what its Saver remembers.
             listed = layout.read_listing(self._store.directory)[0].names
             inside = [os.path.join(self._store.directory, n) for n in listed if layout.is_inside(n)]
-            if not self._saves:
+            if self._is_chief and not self._saves:
                 self.scaffold.saver.recover_last_checkpoints(inside)
 
     @functools.cached_property
@@ -113,13 +120,15 @@ class Saving:
         if names := layout.read_listing(self._store.directory)[0].names:
             self._store.latest = Health(os.path.join(self._store.directory, names[-1]))
 
-    def resume_input(self) -> bool:
-        """Puts the input back where the latest checkpoint left it, if that is called for."""
-        position = self.state.get("input")
-        wanted = not self.state.get("finished") or self._config.resume_input == "always"
+    def resume_input(self, state: Mapping[str, Any], *, always: bool) -> bool:
+        """Puts the input back where the checkpoint of `state` left it, if that is called for."""
+        position = state.get("input")
+        wanted = always or not state.get("finished") or self._config.resume_input == "always"
         if not (position and wanted and self._position is not None):
             return False
-        has_bytes = layout.INPUT_SUFFIX in self.state["files"]
+        if not self._is_chief:  # A replica has read as many batches as the chief, of its own shard.
+            return self._position.skip(position["batches"])
+        has_bytes = layout.INPUT_SUFFIX in state["files"]
         data = files.read_bytes(f"{self.latest}{layout.INPUT_SUFFIX}") if has_bytes else b""
         return self._position.restore(position, data)
 
@@ -131,19 +140,28 @@ class Saving:
             if any(self.state.get(key) != value for key, value in state.content.items()):
                 self._store.amend(state)
             return self.latest
-        saver = self.scaffold.saver
+        saver_def, step = self.scaffold.saver.saver_def, content["step"]
+        keep = Retention(saver_def.max_to_keep, saver_def.keep_checkpoint_every_n_hours)
+        return self._store.save(step, lambda base: self._write_weights(base, step), state, keep)
 
-        def write_weights(base: str) -> str:
-            with console.quiet_tensorflow():
-                prefix = saver.save(
-                    self._session, base, content["step"], write_meta_graph=False, write_state=False
-                )
-            if self._config.checkpoint_save_graph_def:
-                files.write_bytes(prefix + ".meta", self._meta_graph)
-            return prefix
+    def _write_weights(self, base: str, step: int) -> str:
+        with console.quiet_tensorflow():
+            prefix = self.scaffold.saver.save(
+                self._session, base, step, write_meta_graph=False, write_state=False
+            )
+        if self._config.checkpoint_save_graph_def:
+            files.write_bytes(prefix + ".meta", self._meta_graph)
+        return prefix
 
-        keep = Retention(saver.saver_def.max_to_keep, saver.saver_def.keep_checkpoint_every_n_hours)
-        return self._store.save(content["step"], write_weights, state, keep)
+    def name_of(self, step: int) -> str:
+        return f"{layout.BASENAME}-{step}"
+
+    def write_sealed(self, folder: str, step: int) -> None:
+        """Writes the weights with their checksums, and with nothing to resume from."""
+        prefix = self._write_weights(os.path.join(folder, layout.BASENAME), step)
+        state = {"step": step, "batches": 0, "finished": True, "hooks": {}, "input": None}
+        sealed = health.encode_state({**state, **health.seal(prefix)})
+        files.write_bytes(prefix + layout.STATE_SUFFIX, sealed)
 
 
 class ForeignSaves(v1.train.CheckpointSaverListener):

@@ -13,7 +13,7 @@ from tensorflow.compat import v1
 
 from estimator import files
 from hooks import Hook, LoopState, Moment, Phase
-from hooks.triggers import Horizon, horizon
+from hooks.triggers import Horizon, horizon, watched_metrics
 
 
 def _phase(hook: v1.train.SessionRunHook) -> Phase:
@@ -67,15 +67,19 @@ class Schedule:
     def waits_for_epoch(self, index: int, now: Moment) -> bool:
         """Says whether it is the epoch that has just ended which makes a hook due."""
         trigger, last = self.ours[index].trigger, self._last[index]
-        return trigger is not None and not trigger.due(last, now._replace(epochs=now.epochs - 1))
+        if trigger is None or any(watched_metrics(trigger)):  # The epoch's end brings metrics.
+            return trigger is not None
+        return not trigger.due(last, now._replace(epochs=now.epochs - 1))
 
-    def may_change_weights_at_the_end(self) -> bool:
-        """Says whether a checkpoint of the last step could be out of date after `finish`."""
+    @staticmethod
+    def acts_on_weights(hook: Hook) -> bool:
+        """Says whether a checkpoint of this step could be out of date once `hook` has run."""
+        return Phase.GUARD < hook.phase < Phase.LOG
+
+    def may_change_weights(self, event: str) -> bool:
         return any(
             getattr(type(hook), event) is not getattr(Hook, event)
-            for hook in self.ours
-            if Phase.GUARD < hook.phase < Phase.LOG
-            for event in ("after_epoch", "finish")
+            for hook in filter(self.acts_on_weights, self.ours)
         )
 
     def _keyed(self) -> Iterator[tuple[str, Hook]]:

@@ -11,7 +11,7 @@ from tensorflow.compat import v1
 
 from estimator import files
 from estimator.checkpoints.restore import RestoringScaffold
-from estimator.config import RunConfig
+from estimator.loop.team import Team
 from hooks import console
 
 _MOST_RETRIES = 5
@@ -34,18 +34,20 @@ class TrainingSession:
     def __init__(
         self,
         scaffold: RestoringScaffold,
-        config: RunConfig,
+        team: Team,
         on_session: Callable[[v1.Session, tf.train.Coordinator], None],
     ) -> None:
-        self._scaffold, self._config, self._on_session = scaffold, config, on_session
+        self._scaffold, self._team, self._on_session = scaffold, team, on_session
         self._capture = Capture()
         self._retries, self._furthest_step = 0, -1
 
     def __enter__(self) -> TrainingSession:
+        team = self._team
+        team.before_session()
         with console.quiet_tensorflow():
             self._monitored = v1.train.MonitoredTrainingSession(
-                master=self._config.master,
-                is_chief=self._config.is_chief,
+                master=team.master,
+                is_chief=team.owns_variables,
                 scaffold=self._scaffold,
                 hooks=[self._capture],
                 save_checkpoint_secs=None,
@@ -53,8 +55,8 @@ class TrainingSession:
                 save_summaries_steps=None,
                 save_summaries_secs=None,
                 log_step_count_steps=None,
-                config=self._config.session_config,
-                max_wait_secs=self._config.session_creation_timeout_secs,
+                config=team.session_config,
+                max_wait_secs=team.config.session_creation_timeout_secs,
             )
         with contextlib.ExitStack() as stack:
             stack.push(self)
@@ -77,6 +79,7 @@ class TrainingSession:
             error.add_note(f"It happened {self._retries} times without getting past step {step:,}.")
             raise error
         console.warn(f"Step {step + 1:,} failed ({files.describe(error)}); starting a new session.")
+        self._team.before_session()
         pending = [error]
 
         def fail_once(step_context: Any) -> None:

@@ -84,9 +84,11 @@ class SignalGuard:
             if count > 1 and not spared and not self._released.wait(_GRACE_SECONDS):
                 os._exit(128 + data[0])
 
-    def deliver(self) -> None:
+    def deliver(self, to_peer: signal.Signals | None = None) -> None:
         """Does what the signal that was held back would have done. Call it after the block."""
         if self.received is None:
+            if to_peer is not None:  # The run is not complete, so this process must not go on.
+                raise SystemExit(128 + to_peer)
             return
         handler = self._previous[self.received]
         if callable(handler):

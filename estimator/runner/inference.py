@@ -64,19 +64,28 @@ class InferenceSession:
                 hook.after_create_session(self.session, capture.coordinator)
             self._cleanup = stack.pop_all()
 
-    def prepare(self, fetches: Sequence[tf.Tensor], **options: Any) -> None:
-        """Sets what `run` computes. The options are those of HookedRun."""
-        self._run = HookedRun(self.session, self._hooks, fetches, **options)
+    def prepare(
+        self,
+        fetches: Sequence[tf.Tensor],
+        *,
+        targets: Sequence[tf.Operation] = (),
+        feeds: Sequence[tf.Tensor] = (),
+        shown_fetches: Any = None,
+    ) -> None:
+        """Sets what `run` computes, and what its values are fed to."""
+        self._run = HookedRun(self.session, self._hooks, shown_fetches)
+        self._wanted, self._feeds = (tuple(fetches), tuple(targets)), feeds
 
     def run(self, *values: Any) -> list[Any] | None:
         """Returns one batch's results, or None once the input has ended or a hook has said stop."""
         if self._run.stop_requested or self._capture.coordinator.should_stop():
             return None
+        feeds = dict(zip(self._feeds, values, strict=True))
         try:
             if not self._run.has_hooks:
-                return self._run.run(*values)
+                return self._run.run(*self._wanted, feeds)
             with self.graph.as_default():
-                results = self._run.run(*values)
+                results = self._run.run(*self._wanted, feeds)
                 self._run.notify()
             return results
         except EndOfInput:

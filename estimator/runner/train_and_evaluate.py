@@ -65,6 +65,7 @@ class _Evaluation:
 
     def __init__(self, estimator: Estimator, spec: EvalSpec) -> None:
         self.spec = spec
+        self.source = os.path.basename(estimator.eval_dir(spec.name))
         self.loop: LoopState | None = None
         self.started_at = -math.inf
         self._estimator = estimator
@@ -90,8 +91,7 @@ class _Evaluation:
         self._step, self._checkpoint = step, checkpoint
         if self.loop is not None and step is not None:
             numbers = {k: float(v) for k, v in metrics.items() if isinstance(v, np.number | float)}
-            source = os.path.basename(self._estimator.eval_dir(spec.name))
-            self.loop.history.record(step, numbers, source=source)
+            self.loop.history.record(step, numbers, source=self.source)
             final = self.loop.max_steps is not None and step >= self.loop.max_steps
         self._final = final
         self._outcome = (metrics, [self._export(e, metrics, final) for e in spec.exporters])
@@ -128,6 +128,8 @@ class _Connect(Hook):
     def build(self, loop: LoopState) -> None:
         for evaluation in self._evaluations:
             evaluation.loop = loop
+            loop.history.expect_source(evaluation.source)
+            loop.history.logged_elsewhere.add(evaluation.source)
 
 
 class _EverySteps(Hook):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +12,15 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator import files
-from estimator.checkpoints import layout, lock, reader
-from estimator.config import RunConfig
+from estimator import distributed
+from estimator.checkpoints import layout, reader
 from estimator.graphs.batches import NO_DATA
+from estimator.loop.core import Loop
 from estimator.loop.defaults import default_hooks
-from estimator.loop.saving import open_store
-from estimator.loop.train_loop import TrainLoop
+from estimator.loop.plan import Plan
 from estimator.runner.program import Program
 from estimator.spec import ModeKeys
-from hooks import CheckpointHook, console, summary_v2, tf_private
+from hooks import CheckpointHook, Hook, LoopState, Phase, console, summary_v2, tf_private
 from hooks.protocol import StepGraph
 
 
@@ -44,12 +44,12 @@ def train(
     max_steps: float | None,
 ) -> None:
     config = program.config
-    _require_one_process(config)
-    files.gfile.makedirs(config.model_dir)
+    plan = Plan(steps=_whole(steps), max_steps=_whole(max_steps), max_epochs=1)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(lock.training_lock(config.model_dir))
-        store = open_store(config.model_dir, config)
-        checkpoint = store.latest.prefix if store.latest else None
+        team = stack.enter_context(distributed.join(config, plan))
+        if not team.trains:
+            return
+        checkpoint = team.store.latest.prefix if team.store.latest else None
         if checkpoint and max_steps is not None and _saved_step(checkpoint) >= max_steps:
             console.info(f"Nothing to train: {checkpoint} has reached max_steps={max_steps:,}.")
             return
@@ -57,6 +57,7 @@ def train(
         stack.enter_context(program.new_graph())
         batch = program.read_input(input_fn, ModeKeys.TRAIN)
         inputs = batch.named_tensors()  # Before model_fn can change the dict of features.
+        layout_of_batch = batch.layout()
         with summary_v2.capture(config.model_dir) as summaries:
             model = program.build(batch.features, batch.labels, ModeKeys.TRAIN)
         spec = model.spec
@@ -65,27 +66,32 @@ def train(
         _summarize_loss(loss)
         train_op = tf.group(spec.train_op, *model.updates, *summaries.every_step, name="train_step")
 
-        given = [*batch.hooks, *hooks, *spec.training_hooks, *spec.training_chief_hooks]
-        all_hooks = [*default_hooks(config, config.model_dir, given, program.params), *given]
+        chief_hooks = spec.training_chief_hooks if team.is_chief else ()
+        given = [*batch.hooks, *hooks, *spec.training_hooks, *chief_hooks]
+        all_hooks = [*default_hooks(config, given, program.params), *given, _CheckWatched()]
         stack.enter_context(_listening(all_hooks, listeners))
-        stack.enter_context(program.initial_weights(checkpoint))
-        with TrainLoop(
-            StepGraph(train_op, loss, inputs),
-            store,
-            config,
-            all_hooks,
-            scaffold=spec.scaffold,
-            steps=_whole(steps),
-            max_steps=_whole(max_steps),
-            max_epochs=1,
-            setup_ops=summaries.initializers,
-            warn_once=program.warn_once,
-        ) as loop:
+        if team.is_chief:
+            stack.enter_context(program.initial_weights(checkpoint))
+        plan = dataclasses.replace(
+            plan, setup_ops=summaries.initializers, warn_once=program.warn_once
+        )
+        step_graph = StepGraph(train_op, loss, inputs, layout_of_batch)
+        with Loop(step_graph, team, all_hooks, spec.scaffold, plan) as loop:
             for _ in loop.epochs():
                 for _ in loop.steps():
                     loop.run()
         if loop.loss is None and loop.input_ended and not loop.resumed_input:
             console.warn(f"Training made no steps: {NO_DATA}")
+
+
+class _CheckWatched(Hook):
+    """With no epochs to end, a watched metric is first missed at a save, when nothing is lost."""
+
+    phase = Phase.STOP
+
+    def after_save(self, loop: LoopState) -> None:
+        if loop.loss is not None and not loop.interrupted:
+            loop.history.check_watched()
 
 
 def _summarize_loss(loss: tf.Tensor) -> None:
@@ -117,12 +123,6 @@ def _saved_step(checkpoint: str) -> int:
         return int(reader.variable_value(checkpoint, v1.GraphKeys.GLOBAL_STEP))
     except tf.errors.NotFoundError:
         return layout.step_of(checkpoint) or 0
-
-
-def _require_one_process(config: RunConfig) -> None:
-    if config.master or not config.is_chief or config.train_distribute is not None:
-        cause = "train_distribute is set" if config.train_distribute else "TF_CONFIG has a cluster"
-        raise NotImplementedError(f"{cause}, but training runs in one process only. Unset it.")
 
 
 @contextlib.contextmanager

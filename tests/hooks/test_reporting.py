@@ -61,9 +61,12 @@ def test_a_users_own_writer_and_condition_are_obeyed(tmp_path):
         writer = tf.summary.create_file_writer(str(tmp_path / "mine"))
         with writer.as_default(), tf.summary.record_if(tf.equal(step % 3, 0)):
             tf.summary.scalar("third", spec.loss, step)
+        return step
 
     def model_fn(features, labels, mode):
-        add(estimator.EstimatorSpec("eval", loss=labels[0]))
+        step = add(estimator.EstimatorSpec("eval", loss=labels[0]))
+        with tf.control_dependencies([step]):  # Else the step could be read after it has advanced.
+            labels = tf.identity(labels)
         return linear(features, labels, mode)
 
     make(tmp_path, model_fn).train(once)

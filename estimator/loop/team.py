@@ -1,0 +1,85 @@
+"""Team: what the loop needs to know about the other processes of its run."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints import lock
+from estimator.checkpoints.store import CheckpointStore
+from estimator.config import RunConfig
+from estimator.loop.saving import open_store
+from hooks import Hook
+from hooks.protocol import LoopInternals
+
+
+class Signals(Protocol):
+    received: signal.Signals | None
+
+
+class Team:
+    """This class is a team of one. Those of a cluster override what they need."""
+
+    trains = True  # False for a parameter server, an evaluator, and where the job is over.
+    owns_variables = True
+    in_step = False  # Whether every worker makes every step.
+    master = ""
+
+    def __init__(self, config: RunConfig, store: CheckpointStore | None) -> None:
+        self.config = config
+        self.is_chief = store is not None
+        self.store = store or CheckpointStore(config.model_dir)  # Only the chief's is opened.
+        self.session_config: v1.ConfigProto = config.session_config
+        self.device_fn: Any = config.device_fn
+
+    def own_hooks(self) -> list[Hook]:
+        return []
+
+    def hooks_to_run(self, hooks: Sequence[v1.train.SessionRunHook]) -> list[Any]:
+        writers = (v1.train.CheckpointSaverHook, v1.train.SummarySaverHook)
+        return self.own_hooks() + [
+            hook
+            for hook in hooks
+            if self.is_chief
+            or not (getattr(hook, "chief_only", False) or isinstance(hook, writers))
+        ]
+
+    def prepare(self, loop: LoopInternals, signals: Signals) -> Signals:
+        """Changes the graph before any hook sees it. Returns whose word on signals counts."""
+        return signals
+
+    def before_session(self) -> None:
+        """Waits for the peers that a session needs."""
+
+    def starting_state(self, loop: LoopInternals, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Takes what the chief restored beside its weights; returns what this process goes by."""
+        return saved
+
+    def before_epoch(self, loop: LoopInternals) -> None:
+        """May pass on a peer's request to stop."""
+
+    def input_ended(self, loop: LoopInternals) -> None:
+        """A step did not run, for want of data here or elsewhere."""
+
+    def stop(self, loop: LoopInternals) -> None:
+        """This process will make no more steps. It may be told so more than once."""
+
+    def recover(self, loop: LoopInternals, handle: Callable[[], bool]) -> bool:
+        """Lets hooks deal with a failed step; returns whether training goes on."""
+        return handle()
+
+    def from_chief(self, loop: LoopInternals, function: Callable[[], Any]) -> Any:
+        return function() if self.is_chief else None
+
+
+@contextlib.contextmanager
+def owning_directory(config: RunConfig) -> Iterator[CheckpointStore]:
+    """Locks and repairs the model directory, as its one writer."""
+    files.gfile.makedirs(config.model_dir)
+    with lock.training_lock(config.model_dir):
+        yield open_store(config.model_dir, config)

@@ -1,0 +1,1 @@
+"""The epoch front end, for graphs that users build themselves: TrainLoop and Trainer."""

@@ -1,0 +1,119 @@
+"""StartingWeights: values for a new run's variables, from a checkpoint or from arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import fnmatch
+import io
+import math
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import files
+from estimator.checkpoints import finder, mismatch, reader
+from hooks import console
+
+
+@dataclasses.dataclass(frozen=True)
+class StartingWeights:
+    """`source` is a checkpoint, its directory, an .npz file, or a dict of arrays by variable name.
+
+    `prefix` is the scope that the saved names have in this graph. `ignore` lists names, or patterns
+    with *, to leave out. With `relax_shapes`, a value of the right size is reshaped and cast, and
+    any other is skipped; without, either is an error. global_step is never loaded.
+    """
+
+    source: Any
+    _: dataclasses.KW_ONLY
+    prefix: str = ""
+    ignore: Sequence[str] = ()
+    relax_shapes: bool = False
+
+
+def load(settings: StartingWeights, variables: Sequence[tf.Variable]) -> dict[str, np.ndarray]:
+    """Returns values by op name, and logs what was loaded. Raises ValueError if that is wrong."""
+    scope = settings.prefix.rstrip("/") + "/" if settings.prefix else ""
+    patterns = [settings.ignore] if isinstance(settings.ignore, str) else list(settings.ignore)
+    sections: dict[str, list[str]] = {title: [] for title in ("Loaded", "Ignored", "Do not fit")}
+    fresh, values = [], {}
+    with _opened(settings.source) as (title, saved, read):
+        unused = set(saved) - {v1.GraphKeys.GLOBAL_STEP}
+        for variable in variables:
+            part = variable.to_proto().save_slice_info_def
+            name = part.full_name or variable.op.name
+            key = name.removeprefix(scope) if name.startswith(scope) else None
+            unused.discard(key or "")
+            if variable is v1.train.get_global_step():
+                continue
+            if any(fnmatch.fnmatchcase(n, p) for p in patterns for n in (name, key or name)):
+                sections["Ignored"].append(name)
+            elif key is None or key not in saved:
+                fresh.append(name)
+            else:
+                found = np.asarray(read(key))
+                shape = tf.TensorShape(list(part.full_shape)) if part.full_name else variable.shape
+                value = _fitted(found, shape, variable.dtype.base_dtype, settings.relax_shapes)
+                if value is None:
+                    here = f"{variable.dtype.base_dtype.name} {shape} here"
+                    sections["Do not fit"].append(f"{name} ({here}, {found.dtype} {found.shape})")
+                    continue
+                window = zip(part.var_offset, part.var_shape, strict=True)
+                values[variable.op.name] = value[tuple(slice(at, at + n) for at, n in window)]
+                reshaped = value.shape != found.shape
+                sections["Loaded"].append(name + f" (reshaped from {found.shape})" * reshaped)
+    near = [mismatch.with_near_name(name, unused) for name in fresh[:20]] + fresh[20:]
+    sections |= {"Not there, so freshly initialised": near, "Unused": sorted(unused)}
+    lines = [
+        f"{heading} ({len(set(names))}): {console.format_names(list(dict.fromkeys(names)))}"
+        for heading, names in sections.items()
+        if names
+    ]
+    report = "\n  ".join([f"Starting weights from {title}:", *lines])
+    if sections["Do not fit"] and not settings.relax_shapes:
+        raise ValueError(
+            f"{report}\n  List those that do not fit in `ignore`, or set relax_shapes."
+        )
+    if not values:
+        raise ValueError(f"{report}\n  Nothing matches. Check the names, and `prefix`.")
+    console.info(report)
+    return values
+
+
+def _fitted(value: np.ndarray, shape: tf.TensorShape, dtype: tf.DType, relax: bool) -> Any:
+    wanted = dtype.as_numpy_dtype
+    if (value.dtype.kind in "OSU") != (dtype == tf.string):
+        return None
+    if shape.is_compatible_with(value.shape):
+        return (
+            value.astype(wanted) if relax or np.can_cast(value.dtype, wanted, "same_kind") else None
+        )
+    same_size = shape.is_fully_defined() and math.prod(shape) == value.size
+    return value.reshape(shape).astype(wanted) if relax and same_size else None
+
+
+@contextlib.contextmanager
+def _opened(source: Any) -> Iterator[tuple[str, Sequence[str], Callable[[str], Any]]]:
+    """Yields what to call the source, the names in it, and a function that reads one."""
+    title = "arrays"
+    if not isinstance(source, Mapping):
+        title = files.as_path("start_from, if not a dict or StartingWeights,", source)
+        if not title.endswith(".npz"):
+            prefix = finder.resolve("start_from", title)
+            with reader.open_checkpoint(prefix) as opened:
+                yield prefix, list(opened.get_variable_to_shape_map()), opened.get_tensor
+            return
+        try:
+            source = dict(np.load(io.BytesIO(files.read_bytes(title)), allow_pickle=False))
+        except (tf.errors.OpError, EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise ValueError(
+                f"start_from={title!r} cannot be read as arrays ({files.describe(error)}). Write "
+                "it with numpy.savez, from plain arrays: pickled objects are never loaded."
+            ) from None
+    arrays = {getattr(key, "name", key).removesuffix(":0"): value for key, value in source.items()}
+    yield title, list(arrays), arrays.__getitem__

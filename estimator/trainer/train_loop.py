@@ -1,0 +1,225 @@
+"""TrainLoop: the training loop, for a program that writes the two `for` loops itself."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import distributed, keras_objects
+from estimator.config import RunConfig, completed
+from estimator.loop.core import Loop
+from estimator.loop.defaults import default_hooks
+from estimator.loop.plan import Plan
+from estimator.loop.team import Team
+from estimator.trainer import borrowed_graph
+from estimator.trainer.passes import EpochEnd, Passes
+from hooks import Every, LoopState, dataflow, elements, graph_walk, tf_private
+from hooks.feeding import Feeder, Feeds, rows_of
+from hooks.history import as_scalars
+from hooks.protocol import checked_hooks
+
+_LOOP_STATE = {*LoopState.__annotations__, *(name for name in vars(LoopState) if name[0] != "_")}
+
+
+class TrainLoop:
+    """Trains a graph that you built, with hooks, checkpoints and exact resume:
+
+        with TrainLoop(train_op, loss, inputs=[x, y], data=flow, max_epochs=10) as loop:
+            for epoch in loop.epochs():
+                for batch in loop.steps():
+                    loop.train_step(batch)
+
+    Inside the block it is also the `hooks.LoopState` that hooks see: `loop.step`, `loop.session`,
+    `loop.history` and the rest. docs/trainer.md describes the arguments.
+    """
+
+    def __init__(
+        self,
+        train_op: Any = None,
+        loss: Any = None,
+        *,
+        inputs: Any = None,
+        data: Any = None,
+        feeds: Mapping[Any, Any] | None = None,
+        metrics: Any = None,
+        summaries: Any = None,
+        hooks: Sequence[v1.train.SessionRunHook] = (),
+        max_epochs: int | None = None,
+        max_steps: int | None = None,
+        steps_per_epoch: int | None = None,
+        model_dir: Any = None,
+        config: RunConfig | None = None,
+        start_from: Any = None,
+        session: v1.Session | None = None,
+    ) -> None:
+        _check_limits(max_epochs, max_steps, steps_per_epoch)
+        self._graph = borrowed_graph.graph_of(loss, train_op, inputs, metrics)
+        self._parts = (train_op, loss, inputs, metrics)
+        self._source = None if data is None else dataflow.source_of(data)
+        self._feeds, self._summaries = dict(feeds or {}), summaries
+        self._hooks = checked_hooks("hooks", hooks)
+        self._limits = (max_epochs, max_steps, steps_per_epoch)
+        self._config = completed(config, model_dir)
+        self._start_from, self._callers_session = start_from, session
+        self._loop: Loop | None = None
+        self._entered = False
+
+    def __enter__(self) -> TrainLoop:
+        max_epochs, max_steps, steps_per_epoch = self._limits
+        resumes = self._config.resume_input != "never"
+        self._passes = Passes(steps_per_epoch, self._config.tf_random_seed, resumes=resumes)
+        plan = Plan(max_epochs=max_epochs, max_steps=max_steps, progress=self._passes)
+        with contextlib.ExitStack() as stack:
+            stack.callback(setattr, self, "_entered", False)
+            self._entered, self._loop = True, None
+            team = stack.enter_context(distributed.join(self._config, plan))
+            if team.trains:
+                self._open(stack, team, plan)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def _open(self, stack: contextlib.ExitStack, team: Team, plan: Plan) -> None:
+        stack.enter_context(borrowed_graph.borrowed(self._graph))
+        weights = borrowed_graph.Weights(self._start_from, self._callers_session)
+        stack.callback(weights.hand_back)
+        stack.enter_context(tf_private.edits_undone(self._graph))
+        step = borrowed_graph.step_graph(*self._parts)
+        restart_ops = borrowed_graph.input_initializers()
+        self._passes.restart_ops = restart_ops
+        if self._source is not None:
+            self._source.build()
+            self._passes.use(self._source)
+        self._feeder = Feeder(self._graph, step.batch)
+        self._runs: dict[Any, tuple[Any, ...]] = {}
+        self._reported: dict[str, float] = {}
+        self._counted = True
+        if team.is_chief:
+            borrowed_graph.log_variables()
+
+        defaults = default_hooks(self._config, self._hooks, each_epoch=Every(epochs=1))
+        hooks = [EpochEnd(self._passes), *defaults, *self._hooks, weights]
+        plan = dataclasses.replace(plan, setup_ops=restart_ops)
+        loop = Loop(step, team, hooks, weights.scaffold(self._summaries), plan)
+        for tensor, value in self._feeds.items():
+            loop.set_feed(tensor, value)
+        self._loop = stack.enter_context(loop)
+
+    def __exit__(self, *details: Any) -> bool:
+        return bool(self._cleanup.__exit__(*details))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _LOOP_STATE:
+            raise AttributeError(f"TrainLoop has no attribute {name!r}.")
+        if self._loop is None and name in ("is_chief", "model_dir"):
+            return getattr(self._config, name)
+        return getattr(self._loop or self._running(), name)
+
+    def _running(self) -> Loop:
+        if self._loop is None or not self._entered:
+            raise RuntimeError(
+                "This loop is not running. Use it inside `with TrainLoop(...) as loop:`, on a task "
+                "that trains."
+            )
+        return self._loop
+
+    def epochs(self) -> Iterator[int]:
+        """Yields each epoch's number, from 1 or from where the run left off, up to a limit."""
+        if self._loop is not None or not self._entered:  # A parameter server has no epochs.
+            yield from self._running().epochs()
+
+    def steps(self, data: Any = None) -> Iterator[Any]:
+        """Yields the epoch's batches, from `data` if it is given. Each turn is one step."""
+        loop = self._running()
+        if not loop.in_epoch:
+            raise RuntimeError("steps() belongs inside `for epoch in loop.epochs():`.")
+        if data is not None:
+            self._passes.use(dataflow.source_of(data))
+        elif self._passes.source is None:
+            self._check_own_input(loop)
+        for batch in self._passes.epoch(loop):
+            self._counted = False
+            yield batch
+            self._end_turn(loop, batch)
+
+    def _check_own_input(self, loop: Loop) -> None:
+        _, max_steps, steps_per_epoch = self._limits
+        step = loop.step_graph
+        ops = graph_walk.ancestors([step.train_op, *step.scalars().values()])
+        reads = any(op.type.startswith(("Iterator", "Queue")) for op in ops)
+        if steps_per_epoch is None and max_steps is None and not reads:
+            raise ValueError(
+                "There is no data, so an epoch would never end. Give data=... or steps_per_epoch."
+            )
+
+    def _end_turn(self, loop: Loop, batch: Any) -> None:
+        reported, self._reported = self._reported, {}
+        if not self._counted and not loop.input_ended:
+            feeds = self._feeder.batch(batch) if loop.step_graph.batch is not None else {}
+            loop.examples += rows_of(feeds)
+            loop.count_step(feeds, reported.get("loss"))
+        elif "loss" in reported:
+            loop.report_loss(reported["loss"])
+        if reported:
+            loop.history.observe(reported)
+
+    def train_step(
+        self, batch: Any = None, feeds: Mapping[Any, Any] | None = None
+    ) -> Mapping[str, float]:
+        """Runs train_op and the update ops on `batch`; returns the loss and the metrics.
+
+        They are empty if the step did not happen, as when the graph's own input has ended.
+        """
+        loop, fed = self._running(), self._fed(batch, feeds)
+        self._counted = True
+        if not loop.run(fed):
+            return {}
+        loop.examples += rows_of(fed)
+        loop.history.observe(loop.metrics)
+        return loop.metrics
+
+    def run(self, fetches: Any, batch: Any = None, feeds: Mapping[Any, Any] | None = None) -> Any:
+        """Like `session.run`, with `batch` and the fixed feeds. No hook sees it."""
+        loop, flat = self._running(), tf.nest.flatten(fetches)
+        key = tuple(part if isinstance(part, str) else id(part) for part in flat)
+        if key not in self._runs:
+            found = [elements.find(self._graph, part, "A fetch") for part in flat]
+            found = [self._graph.as_graph_element(keras_objects.unwrap(part)) for part in found]
+            tensors = tuple(part for part in found if isinstance(part, tf.Tensor))
+            targets = tuple(part for part in found if isinstance(part, tf.Operation))
+            self._runs[key] = (flat, found, tensors, targets)
+        _, found, tensors, targets = self._runs[key]
+        values = iter(loop.update(tensors, self._fed(batch, feeds), targets))
+        results = [next(values) if isinstance(part, tf.Tensor) else None for part in found]
+        return tf.nest.pack_sequence_as(fetches, results)
+
+    def report(self, metrics: Mapping[str, Any]) -> None:
+        """Adds numbers of your own to this step's metrics."""
+        scalars = as_scalars(metrics)
+        self._running().history.expect([*scalars, *(f"epoch/{name}" for name in scalars)])
+        self._reported.update(scalars)
+
+    def _fed(self, batch: Any, feeds: Mapping[Any, Any] | None) -> Feeds:
+        fed = self._feeder.batch(batch)
+        return {**self._feeder.feeds(feeds), **fed} if feeds else fed
+
+
+def _check_limits(max_epochs: Any, max_steps: Any, steps_per_epoch: Any) -> None:
+    for field, value, least in (
+        ("max_epochs", max_epochs, 1),
+        ("max_steps", max_steps, 1),
+        ("steps_per_epoch", steps_per_epoch, 0),
+    ):
+        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if value is not None and not (whole and value >= least):
+            raise ValueError(f"{field} must be a whole number, {least} or more; got {value!r}.")
+    if max_epochs is None and (max_steps is None or steps_per_epoch == 0):
+        raise ValueError(
+            "The run has no limit that it could reach. Give max_epochs, or max_steps for epochs "
+            "that have steps."
+        )

@@ -1,0 +1,83 @@
+"""Trainer: drives a TrainLoop, with one method that says what a step is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tensorflow.compat import v1
+
+from estimator.config import RunConfig, completed
+from estimator.loop.hooked_run import EndOfInput
+from estimator.trainer import borrowed_graph
+from estimator.trainer.train_loop import TrainLoop
+from hooks import History
+from hooks.protocol import checked_hooks
+
+
+class Trainer:
+    """Trains a graph that you built. Override `run_step` for a step of your own.
+
+    It takes TrainLoop's arguments, but for the limits. `self.loop` is the latest run's loop.
+    """
+
+    loop: TrainLoop
+
+    def __init__(
+        self,
+        train_op: Any = None,
+        loss: Any = None,
+        *,
+        inputs: Any = None,
+        data: Any = None,
+        feeds: Mapping[Any, Any] | None = None,
+        metrics: Any = None,
+        summaries: Any = None,
+        hooks: Sequence[v1.train.SessionRunHook] = (),
+        steps_per_epoch: int | None = None,
+        model_dir: Any = None,
+        config: RunConfig | None = None,
+        start_from: Any = None,
+        session: v1.Session | None = None,
+    ) -> None:
+        settings = {
+            key: value for key, value in locals().items() if key not in ("self", "model_dir")
+        }
+        if train_op is None and loss is None and type(self).run_step is Trainer.run_step:
+            raise ValueError(
+                "Trainer has nothing to run. Give it a train_op, or override run_step."
+            )
+        self._graph = borrowed_graph.graph_of(loss, train_op, inputs, metrics)
+        self._settings: dict[str, Any] = settings | {
+            "hooks": checked_hooks("hooks", hooks),
+            "config": completed(config, model_dir),
+        }
+
+    @property
+    def model_dir(self) -> str:
+        return self._settings["config"].model_dir
+
+    def train(self, *, max_epochs: int | None = None, max_steps: int | None = None) -> History:
+        """Trains through epoch `max_epochs` or up to step `max_steps`; returns the metrics."""
+        with self._graph.as_default():
+            self.loop = TrainLoop(**self._settings, max_epochs=max_epochs, max_steps=max_steps)
+        history = History()
+        with self.loop as loop:
+            for _ in loop.epochs():
+                history = loop.history
+                for batch in loop.steps():
+                    try:
+                        reported = self.run_step(batch)
+                    except EndOfInput:
+                        continue
+                    if reported:
+                        loop.report(reported)
+        return history
+
+    def run_step(self, batch: Any) -> Mapping[str, Any] | None:
+        """Makes one step, with `self.loop.train_step` and `self.loop.run`.
+
+        It may return more metrics, as a dict of numbers.
+        """
+        self.loop.train_step(batch)
+        return None

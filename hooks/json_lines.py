@@ -1,0 +1,77 @@
+"""The hook that writes every recorded metric to a JSON Lines file."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from .events import FORMAT_VERSION, writing
+from .protocol import Hook, LoopState, Phase
+
+
+class JsonLinesHook(Hook):
+    """Appends one line for each record to `path`, by default model_dir/metrics.jsonl.
+
+    A resume first drops the lines that came after its checkpoint, so no step appears twice.
+    """
+
+    phase = Phase.LOG
+    chief_only = True
+
+    def __init__(self, path: Any = None) -> None:
+        self._given = None if path is None else os.fsdecode(path)
+
+    def build(self, loop: LoopState) -> None:
+        self._path = self._given or os.path.join(loop.model_dir, "metrics.jsonl")
+        self._size: int | None = None
+        self._saved: Mapping[str, Any] = {}
+        self._loop = loop
+        loop.history.subscribe(self._write)
+
+    def start(self, loop: LoopState) -> None:
+        self._open()
+
+    def _open(self) -> int:
+        if self._size is None:
+            with writing(self._path):
+                tf.io.gfile.makedirs(os.path.dirname(self._path) or ".")
+                self._size = self._trim() if tf.io.gfile.exists(self._path) else 0
+        return self._size
+
+    def _trim(self) -> int:
+        with tf.io.gfile.GFile(self._path, "rb") as file:
+            whole = file.read()
+        same_file = self._saved.get("file") == os.path.basename(self._path)
+        kept = whole[: self._saved["bytes"]] if same_file else whole
+        kept = kept[: kept.rfind(b"\n") + 1]  # A kill may have cut a line short.
+        if len(kept) < len(whole):
+            with tf.io.gfile.GFile(self._path + ".new", "wb") as file:
+                file.write(kept)
+            tf.io.gfile.rename(self._path + ".new", self._path, overwrite=True)
+        return len(kept)
+
+    def _write(self, step: int, values: Mapping[str, float], source: str) -> None:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "step": int(step),
+            "epoch": self._loop.epoch,
+            "time": round(time.time(), 3),
+            "source": source,
+            "metrics": {name: v if math.isfinite(v) else None for name, v in values.items()},
+        }
+        line, size = json.dumps(record).encode() + b"\n", self._open()
+        with writing(self._path), tf.io.gfile.GFile(self._path, "ab") as file:
+            file.write(line)
+        self._size = size + len(line)
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return {"file": os.path.basename(self._path), "bytes": self._open()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._saved = state

@@ -1,0 +1,55 @@
+"""The hook that profiles some steps for TensorBoard."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from . import console
+from .protocol import Hook, LoopInternals, LoopState, Phase
+from .triggers import EveryBatches
+
+
+class ProfileHook(Hook):
+    """Profiles `steps` steps, once `after` steps of this run have warmed it up.
+
+    The Graphs tab gets each op's time and memory, and the Profile tab (from `xprof`) a timeline.
+    """
+
+    phase = Phase.LOG
+    chief_only = True
+
+    def __init__(self, *, after: int = 20, steps: int = 10) -> None:
+        for field, value in (("after", after), ("steps", steps)):
+            if not isinstance(value, int) or value < 1:
+                raise ValueError(f"ProfileHook: {field} must be 1 or more; got {value!r}.")
+        self._after, self._steps = after, steps
+        self._profiling = False
+
+    def build(self, loop: LoopState) -> None:
+        self.trigger = EveryBatches(self._after)
+
+    def fetches(self, loop: LoopState) -> v1.train.SessionRunArgs:
+        # The two tracers cannot run at once, so this one takes the step before the other's.
+        traced = v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE)
+        return v1.train.SessionRunArgs(None, options=None if self._profiling else traced)
+
+    def fire(self, loop: LoopState) -> None:
+        if self._profiling:
+            self.trigger = None
+            self.close()
+            console.info(f"Wrote a profile. Open it with: tensorboard --logdir {loop.model_dir}")
+            return
+        metadata = cast(LoopInternals, loop).run_metadata.SerializeToString()
+        tagged = {"tag": f"step {loop.step}", "run_metadata": metadata}
+        cast(LoopInternals, loop).events().write(step=loop.step, tagged_run_metadata=tagged)
+        tf.profiler.experimental.start(loop.model_dir)
+        self._profiling = True
+        self.trigger = EveryBatches(self._steps)
+
+    def close(self) -> None:
+        if self._profiling:
+            self._profiling = False
+            tf.profiler.experimental.stop()
