@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import inspect
 import os
+import random
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -38,8 +39,10 @@ def keras_folder() -> str:
 @contextlib.contextmanager
 def tracked(seed: int | None) -> Iterator[KerasVariables]:
     """Watches the variables made inside the block."""
+    drawn = random.getstate()
     import keras
 
+    random.setstate(drawn)  # The first import draws a number, which would shift a seeded program's.
     found = KerasVariables()
     owners: dict[tuple[str, str], list[object]] = {}
 
