@@ -43,7 +43,8 @@ class Estimator(OldMethods):
         params: Any = None,
         warm_start_from: Any = None,
     ) -> None:
-        self._assert_members_are_not_overridden()
+        # Through the class, because libraries replace this with a static method of one argument.
+        type(self)._assert_members_are_not_overridden(self)  # noqa: SLF001
         model.check_model_fn(model_fn, params)
         self._warm_start_settings = warm_start.as_settings(warm_start_from)
         self._model_fn = model_fn
