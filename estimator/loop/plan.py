@@ -31,5 +31,7 @@ class Plan:
     # With it, epochs are counted across runs. Without, each run is one pass over its input.
     progress: Progress | None = None
     epoch_name: str = "epoch"
+    # Gives each checkpoint's `.input` file, in place of the position of the graph's iterators.
+    own_input: Callable[[], bytes] | None = None
     setup_ops: Sequence[tf.Operation] = ()  # Run in each new session, before any hook.
     warn_once: Callable[[str], None] = console.warn

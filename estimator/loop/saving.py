@@ -132,9 +132,18 @@ class Saving:
         data = files.read_bytes(f"{self.latest}{layout.INPUT_SUFFIX}") if has_bytes else b""
         return self._position.restore(position, data)
 
-    def save(self, content: Mapping[str, Any], *, new_weights: bool, keep_position: bool) -> str:
+    def save(
+        self,
+        content: Mapping[str, Any],
+        *,
+        new_weights: bool,
+        keep_position: bool,
+        own_input: Callable[[], bytes] | None = None,
+    ) -> str:
         """Commits a checkpoint, or only a new state if the latest one has these weights."""
         position, data = self._position.save() if self._position and keep_position else (None, b"")
+        if own_input is not None:
+            position, data = None, own_input()
         state = RunState({**content, "input": position}, data)
         if self.latest is not None and not new_weights:
             if any(self.state.get(key) != value for key, value in state.content.items()):

@@ -129,7 +129,10 @@ class RunningState:
         keep_position = not content["finished"] or (resumable and not self.input_ended)
         before = self.last_checkpoint if not self._weights_changed else None
         path = self._saving.save(
-            content, new_weights=self._weights_changed, keep_position=keep_position
+            content,
+            new_weights=self._weights_changed,
+            keep_position=keep_position,
+            own_input=self._plan.own_input,
         )
         self._weights_changed = False
         if path != before and not self._finishing:
