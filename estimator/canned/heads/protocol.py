@@ -75,15 +75,15 @@ class Head(abc.ABC):
     ) -> EstimatorSpec:
         """Returns what a model_fn returns. Training needs `optimizer` or `train_op_fn`."""
         return self._create_tpu_estimator_spec(
-            features,
-            mode,
-            logits,
-            labels,
-            optimizer,
-            trainable_variables,
-            train_op_fn,
-            update_ops,
-            regularization_losses,
+            features=features,
+            mode=mode,
+            logits=logits,
+            labels=labels,
+            optimizer=optimizer,
+            trainable_variables=trainable_variables,
+            train_op_fn=train_op_fn,
+            update_ops=update_ops,
+            regularization_losses=regularization_losses,
         ).as_estimator_spec()
 
     def _create_tpu_estimator_spec(
