@@ -10,7 +10,7 @@ import typing as _typing
 
 from estimator import shadowing as _shadowing
 
-_shadowing.require_our_hooks()
+_shadowing.guard_our_hooks()
 
 if _typing.TYPE_CHECKING:
     from estimator.api import *  # noqa: F403

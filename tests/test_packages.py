@@ -30,7 +30,9 @@ def test_tensorflow_loads_only_when_a_name_is_used():
     assert python("-c", program).stdout == "False\n"
 
 
-@pytest.mark.parametrize(("name", "module"), [("hooks", "estimator"), ("estimator", "model_zoo")])
+@pytest.mark.parametrize(
+    ("name", "module"), [("hooks", "estimator.api"), ("estimator", "model_zoo")]
+)
 def test_a_users_file_that_hides_a_package_is_named_and_not_run(name, module, tmp_path):
     (tmp_path / f"{name}.py").write_text("raise SystemExit('ran')")
     done = python("-c", f"import {module}", cwd=tmp_path)

@@ -1,0 +1,1 @@
+"""The common part of tf.contrib, for `estimator run --tf1`."""

@@ -1,0 +1,1 @@
+"""The helpers that libraries import from the modules inside tf.estimator."""

@@ -1,0 +1,73 @@
+"""Gives TensorFlow's own modules back the attributes that left with tf.estimator."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from estimator.compat import after_import, old_modules
+
+# TensorFlow loads each of its API modules once for every name by which it is imported.
+TF = r"tensorflow(\._api\.v2)?(\.compat\.v[12])*"
+V1 = rf"{TF}\.compat\.v1"
+_V2 = rf"tensorflow|{TF}\.compat\.v2"
+_INPUT_HOOK = "CheckpointInputPipelineHook"
+
+
+def _restored(name: str) -> Any:
+    return old_modules.table("removed")["attributes"][name]
+
+
+def _add_v1(module: Any) -> None:
+    module.estimator = old_modules.module("v1")
+
+
+def _add_v2(module: Any) -> None:
+    module.estimator = old_modules.module("v2")
+
+
+def _add_input_hook(module: Any) -> None:
+    # The class needs TensorFlow, which is only half imported now, so it is fetched on first use.
+    def fetch(name: str) -> Any:
+        if name != _INPUT_HOOK:
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        return _restored(name)
+
+    # A compat.v1 module is a wrapper, which asks the module inside it for what it lacks.
+    vars(getattr(module, "_tfmw_wrapped_module", module)).setdefault("__getattr__", fetch)
+
+
+def _add_model_to_estimator(module: Any) -> None:
+    is_v1 = any(part in module.__name__ for part in ("._v1.", ".v1.keras."))
+
+    @functools.wraps(module.model_to_estimator, assigned=("__name__", "__qualname__"), updated=())
+    def model_to_estimator(*args: Any, **kwargs: Any) -> Any:
+        return _restored("model_to_estimator_v1" if is_v1 else "model_to_estimator")(
+            *args, **kwargs
+        )
+
+    module.model_to_estimator = model_to_estimator
+
+
+def _suggest_tf1(module: Any) -> None:
+    def missing(name: str) -> Any:
+        v1 = sys.modules.get("tensorflow._api.v2.compat.v1")
+        was_in_tf1 = name == "contrib" or (name[:1] != "_" and name in getattr(v1, "__dict__", ()))
+        fix = ". It is from TensorFlow 1: use `estimator run --tf1`, or install(tf1=True)"
+        raise AttributeError(f"module 'tensorflow' has no attribute {name!r}{fix * was_in_tf1}")
+
+    vars(module).setdefault("__getattr__", missing)
+
+
+def apply() -> None:
+    after_import.register(V1, _add_v1)
+    after_import.register(_V2, _add_v2)
+    after_import.register("tensorflow", _suggest_tf1)
+    after_import.register(
+        rf"{TF}\.data\.experimental|tensorflow\.python\.data\.experimental(\.ops\.iterator_ops)?",
+        _add_input_hook,
+    )
+    after_import.register(
+        rf"({TF}\.keras|tf_keras(\.api\._v[12]\.keras)?)\.estimator", _add_model_to_estimator
+    )
