@@ -23,7 +23,8 @@ bench: .venv/installed
 # Records what the real tf.estimator 2.15 does, then runs the tests that need it live.
 oracle: .venv/installed-dev
 	old="$$($(BIN)/python benchmarks/environments.py)" && "$$old" tests/oracle/record.py && \
-		TF215_PYTHON="$$old" $(BIN)/python -m pytest tests/oracle
+		$(BIN)/python tests/oracle/compare.py "$$old" --record && \
+		TF215_PYTHON="$$old" $(BIN)/python -m pytest tests/oracle/test_parity.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-_PACKAGES = ["tensorflow==2.15.1", "pandas<3"]
+_PACKAGES = ["tensorflow==2.15.1", "pandas<3", "tf-slim==1.1.0"]
 
 
 def python_215() -> str:
