@@ -15,10 +15,20 @@ from estimator.graphs.batches import NO_DATA
 from estimator.loop import graph_files
 from estimator.runner.inference import InferenceSession, Weights
 from estimator.runner.program import Program
-from estimator.spec import ModeKeys
+from estimator.spec import EstimatorSpec, ModeKeys
 from hooks import console, events, graph_walk
 
 LOSS, GLOBAL_STEP = "loss", "global_step"
+
+
+def with_mean_loss(spec: EstimatorSpec) -> tuple[Any, v1.train.Scaffold]:
+    """Returns the loss as a metric, and a scaffold that resets it along with the user's own."""
+    known = len(v1.local_variables())
+    metric, scaffold = v1.metrics.mean(spec.loss), spec.scaffold
+    if scaffold.local_init_op is None:
+        return metric, scaffold
+    reset = tf.group(scaffold.local_init_op, v1.variables_initializer(v1.local_variables()[known:]))
+    return metric, v1.train.Scaffold(local_init_op=reset, copy_from_scaffold=scaffold)
 
 
 class _EvalGraph:
@@ -34,7 +44,8 @@ class _EvalGraph:
                     f"eval_metric_ops has a metric named {name!r}, a name that evaluate() gives to "
                     "its own result. Rename the metric."
                 )
-            metrics = {**spec.eval_metric_ops, LOSS: v1.metrics.mean(spec.loss)}
+            mean_loss, scaffold = with_mean_loss(spec)
+            metrics = {**spec.eval_metric_ops, LOSS: mean_loss}
             pairs = {name: keras_objects.as_pair(metrics[name]) for name in sorted(metrics)}
             self.values = {
                 name: tf.nest.map_structure(keras_objects.unwrap, value)
@@ -45,7 +56,7 @@ class _EvalGraph:
             # If no metric reads the input, only reading it here can find where it ends.
             unread = graph_walk.ancestors([self.update]).isdisjoint(t.op for t in inputs)
             self.unread_inputs = [tensor.op for tensor in inputs] if unread else []
-            self.weights = Weights(spec.scaffold)
+            self.weights = Weights(scaffold)
         self.hooks = [*batch.hooks, *spec.evaluation_hooks]
         # Hooks that model_fn made expect to serve one evaluation, and may gather state.
         self.has_own_hooks = bool(spec.evaluation_hooks)
