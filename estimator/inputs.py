@@ -179,6 +179,8 @@ def _batches(data: dict[str, Any], batch_size: int, epochs: int | None, shuffle:
     dataset = indices.batch(batch_size).map(gather)
     # Tensors, not the dataset, because programs unpack and rework what this input_fn returns.
     columns = iter(next(iter(dataset)) if tf.executing_eagerly() else iterators.read(dataset))
+    if not tf.executing_eagerly():
+        iterators.start_with_queue_runners()
     parts = [
         {key: next(columns) for key in part} if isinstance(part, dict) else next(columns)
         for part in data.values()

@@ -12,6 +12,25 @@ _INITIALIZERS = ("estimator_iterator_initializers",)
 _DIRECT_READS = ("estimator_direct_reads",)
 
 
+class _Starter:
+    """Passes for a queue runner, for programs that read an input_fn in a plain session."""
+
+    def __init__(self, initializer: tf.Operation) -> None:
+        self._initializer = initializer
+
+    def create_threads(self, sess: v1.Session, *args: Any, **kwargs: Any) -> list[Any]:
+        sess.run(self._initializer)
+        return []
+
+    def to_proto(self, export_scope: str | None = None) -> None:
+        return None
+
+
+def start_with_queue_runners() -> None:
+    """Has `start_queue_runners` start the latest read, unless `take_initializers` is called."""
+    v1.add_to_collection(v1.GraphKeys.QUEUE_RUNNERS, _Starter(v1.get_collection(_INITIALIZERS)[-1]))
+
+
 def read(dataset: tf.data.Dataset) -> Any:
     """Returns the next batch. A monitored session starts the input along with the tables."""
     iterator = v1.data.make_initializable_iterator(dataset)
@@ -36,6 +55,11 @@ def take_initializers() -> list[tf.Operation]:
     ours = v1.get_collection(_INITIALIZERS)
     tables = v1.get_collection_ref(v1.GraphKeys.TABLE_INITIALIZERS)
     tables[:] = [op for op in tables if not any(op is initializer for initializer in ours)]
+    runners = v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS)
+    v1.get_default_graph().clear_collection(v1.GraphKeys.QUEUE_RUNNERS)
+    for runner in runners:
+        if not isinstance(runner, _Starter):
+            v1.add_to_collection(v1.GraphKeys.QUEUE_RUNNERS, runner)
     return ours
 
 
