@@ -26,7 +26,6 @@ def _private(module: Any, names: str) -> dict[str, Any]:
     return {f"_{name}": value for name, value in pick(module, names).items()}
 
 
-_MODE_KEYS = pick(api, "ModeKeys")
 _OUTPUTS = pick(
     outputs,
     "ClassificationOutput EvalOutput ExportOutput PredictOutput RegressionOutput TrainOutput",
@@ -79,6 +78,7 @@ _INSIDE: dict[str, dict[str, Any]] = {
         "_get_default_warm_start_settings": warm_start.as_settings,
         "_verify_model_fn_args": model.check_model_fn,
     },
+    "estimator_export": pick(functions, "estimator_export"),
     "estimator_lib": {
         **public_names.MODULES["v2"],
         **public_names.MODULES["v1"],
@@ -86,9 +86,10 @@ _INSIDE: dict[str, dict[str, Any]] = {
         **public_names.MODULES["v1.experimental"],
         **_EARLY_STOPPING,
         **pick(tpu, "TPUEstimator"),
-        "KMeansClustering": old_names.V1.get("experimental.KMeans"),
+        "KMeansClustering": old_names.V1["experimental.KMeans"],
         "model_to_estimator": old_names.MODEL_TO_ESTIMATOR_V1,
         "export": old_modules.module("python.export.export_lib"),
+        "hooks": old_modules.module("python.hooks.hooks"),
         "inputs": old_modules.module("python.inputs.inputs"),
     },
     "export.export": {
@@ -131,12 +132,12 @@ _INSIDE: dict[str, dict[str, Any]] = {
     "inputs.inputs": pick(inputs),
     "inputs.numpy_io": pick(inputs, "numpy_input_fn"),
     "inputs.pandas_io": pick(inputs, "pandas_input_fn"),
-    "mode_keys": _MODE_KEYS,
+    "keras": old_names.MODULES["keras_lib"],  # Its earlier name.
+    "mode_keys": pick(api, "ModeKeys"),
     "model_fn": {
         **pick(api, "EstimatorSpec ModeKeys"),
         "AVERAGE_LOSS_METRIC_KEY": "average_loss",
         "LOSS_METRIC_KEY": "loss",
-        "call_logit_fn": old_names.V2.get("experimental.call_logit_fn"),
         "verify_model_fn_args": model.check_model_fn,
     },
     "run_config": {

@@ -12,7 +12,7 @@ import re
 import sys
 import types
 from collections.abc import Mapping, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 from estimator import shadowing
@@ -119,6 +119,10 @@ class _Finder:
         parent, _, child = name.rpartition(".")
         if "." not in key or _exists(key):
             found = module(key)
+        elif isinstance(sys.modules.get(parent), _OldModule) and (
+            added := PathFinder.find_spec(name, path or [])
+        ):
+            return added  # The program has extended that module's `__path__`.
         else:  # A real module may stand in, as tf_slim's do under tf.contrib.
             found = getattr(sys.modules.get(parent), child, None)  # type: ignore[assignment]
         if not isinstance(found, types.ModuleType):

@@ -13,12 +13,12 @@ from tensorflow.compat import v1
 from estimator import files
 from estimator.checkpoints import warm_start
 from estimator.graphs.batches import Batch, to_batch
-from estimator.runner import exporting, input_hook, prediction, training
+from estimator.runner import exporting, input_hook, old_evaluation, prediction, training
 from estimator.runner.program import Program
 from estimator.spec import ModeKeys
 from hooks import console
 
-# Pieces of tf.estimator's own loops, which have no counterpart in ours.
+# Pieces of tf.estimator's own loops. Programs can call some of them, but our loops do not.
 _NEVER_CALLED = (
     "_actual_eval",
     "_call_model_fn_eval",
@@ -90,6 +90,28 @@ class OldMethods:
                 steps=limit.steps if limit else None,
                 max_steps=limit.max_steps if limit else None,
             )
+
+    def _convert_eval_steps_to_hooks(self, steps: Any) -> list[Any]:
+        return [] if steps is None else [old_evaluation.BatchLimit(steps)]
+
+    def _evaluate_build_graph(
+        self, input_fn: Callable[..., Any], hooks: Any = None, checkpoint_path: Any = None
+    ) -> tuple[v1.train.Scaffold, tf.Operation, dict[str, Any], list[Any]]:
+        return old_evaluation.build(self._program(), input_fn, hooks or ())
+
+    def _evaluate_run(
+        self,
+        checkpoint_path: Any,
+        scaffold: v1.train.Scaffold,
+        update_op: tf.Operation,
+        eval_dict: dict[str, Any],
+        all_hooks: Sequence[Any],
+        output_dir: Any,
+    ) -> dict[str, Any]:
+        checkpoint = self._checkpoint(checkpoint_path) if checkpoint_path else None
+        return old_evaluation.run(
+            self._program(), checkpoint, scaffold, update_op, eval_dict, all_hooks, output_dir
+        )
 
     def _export_all_saved_models(
         self,

@@ -92,6 +92,7 @@ _RNN = {
 
 MODULES: dict[str, dict[str, Any]] = {
     "contrib.cluster_resolver": _everything(v1.distribute.cluster_resolver),
+    "contrib.cluster_resolver.python.training": _everything(v1.distribute.cluster_resolver),
     "contrib.crf": pick(crf),
     "contrib.data": _DATA,
     "contrib.data.python.ops.batching": _DATA,
@@ -136,7 +137,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "contrib.keras": _everything(v1.keras),
     "contrib.layers": {**_LAYERS, **pick(tf_slim, "summaries utils")},
     "contrib.layers.python.layers": {**_LAYERS, **_LAYER_MODULES, **pick(tf_slim, "utils")},
-    "contrib.learn": {"ModeKeys": _LearnModeKeys},
+    "contrib.learn": {"ModeKeys": _LearnModeKeys, **pick(api, "RunConfig")},
     "contrib.lookup": {
         **pick(v1.lookup, "KeyValueTensorInitializer TextFileIndex TextFileInitializer"),
         **pick(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +14,7 @@ from estimator.checkpoints import finder, reader
 from estimator.config import RunConfig
 from estimator.export import receivers
 from estimator.graphs.batches import to_batch
-from hooks import events
+from estimator.runner import old_evaluation
 
 
 class TaskType:
@@ -82,9 +81,12 @@ def dict_to_str(dictionary: Mapping[str, Any]) -> str:
 def write_dict_to_summary(
     output_dir: Any, dictionary: Mapping[str, Any], current_global_step: int
 ) -> None:
-    values = {k: v for k, v in dictionary.items() if k != "global_step" and v is not None}
-    with contextlib.closing(events.EventWriter(os.fsdecode(output_dir))) as writer:
-        writer.write_values(int(current_global_step), values)
+    old_evaluation.write_results(output_dir, dictionary, current_global_step)
+
+
+def estimator_export(*names: str, **versions: Any) -> Callable[[Any], Any]:
+    """The decorator on code that was copied out of tf.estimator. It has no API to add to here."""
+    return lambda decorated: decorated
 
 
 def extract_metric_update_ops(

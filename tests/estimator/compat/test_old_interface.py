@@ -31,6 +31,20 @@ def test_in_memory_evaluation_needs_no_checkpoint_and_equals_one_from_disk(tmp_p
     assert losses[8] == pytest.approx(model.evaluate(support.once)["loss"])
 
 
+def test_a_graph_that_a_hook_built_is_evaluated_again_and_again(tmp_path, warnings):
+    model = support.make(tmp_path)
+    with tf.Graph().as_default():
+        scaffold, *rest = model._evaluate_build_graph(support.once)
+        (weights,) = v1.trainable_variables()
+        load = weights.assign([1, -2, 3])
+        for _ in range(2):
+            loading = v1.train.Scaffold(
+                init_fn=lambda _, s: s.run(load), copy_from_scaffold=scaffold
+            )
+            assert model._evaluate_run(None, loading, *rest, tmp_path / "eval")["loss"] < 1e-9
+    assert not warnings()
+
+
 def test_a_worker_stops_only_once_the_last_step_is_saved(tmp_path, monkeypatch):
     chief = support.make(tmp_path).train(support.once, steps=2)
     cluster = {"chief": ["localhost:1"], "worker": ["localhost:2"]}  # Never connected to.

@@ -25,7 +25,8 @@ def model_fn(features, labels, mode):
     optimizer = tf.keras.optimizers.legacy.SGD(0.05, momentum=0.5)
     optimizer.iterations = v1.train.get_global_step()
     train_op = optimizer.get_updates(loss, network.trainable_variables)[0]
-    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+    scaffold = v1.train.Scaffold(local_init_op=v1.local_variables_initializer())
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, scaffold=scaffold)
 
 
 class Scaled(estimator_lib.Estimator):
@@ -79,6 +80,16 @@ metrics, (export,) = training._TrainingExecutor(
     tf.estimator.TrainSpec(data, 16),
     tf.estimator.EvalSpec(data, exporters=Verbose("best", receiver)),
 ).run()
+with tf.Graph().as_default():
+    built = model._evaluate_build_graph(data, model._convert_eval_steps_to_hooks(3))
+    by_hand = model._evaluate_run(model.latest_checkpoint(), *built, model.eval_dir("by_hand"))
+with tf.Graph().as_default(), v1.Session() as session:
+    batch = v1.estimator.inputs.numpy_input_fn(X, batch_size=2, shuffle=False)()
+    coordinator = tf.train.Coordinator()
+    threads = v1.train.start_queue_runners(session, coordinator)
+    first_batch = session.run(batch).tolist()
+    coordinator.request_stop()
+    coordinator.join(threads)
 paths = [gc.Path(f"/{n:02}", n) for n in (0, 1, 3, 4, 5, 6, 7, 8, 33)]
 keep = gc._union(gc._largest_export_versions(2), gc._one_of_every_n_export_versions(3))
 served = tf.saved_model.load(os.fsdecode(export), tags=["serve", "scaled"])
@@ -87,6 +98,8 @@ result = {
     "steps": [int(step) for step in steps],
     "live": early_stopping.read_eval_metrics(model.eval_dir("live")),
     "loss": float(metrics["loss"]),
+    "by_hand": {name: float(value) for name, value in by_hand.items()},
+    "first_batch": first_batch,
     "served": served.signatures["serving_default"](x=tf.constant(X[:3]))["output"].numpy().tolist(),
     "dropped": [path.export_version for path in gc._negation(keep)(paths)],
 }
