@@ -4,6 +4,28 @@ import tensorflow as tf
 
 from estimator import experimental, export, flags, inputs
 from estimator.accumulation import GradientAccumulationOptimizer
+from estimator.canned.conversion.entry import model_to_estimator
+from estimator.canned.estimators.baseline import (
+    BaselineClassifier,
+    BaselineEstimator,
+    BaselineRegressor,
+)
+from estimator.canned.estimators.combined import (
+    DNNLinearCombinedClassifier,
+    DNNLinearCombinedEstimator,
+    DNNLinearCombinedRegressor,
+)
+from estimator.canned.estimators.dnn import DNNClassifier, DNNEstimator, DNNRegressor
+from estimator.canned.estimators.linear import LinearClassifier, LinearEstimator, LinearRegressor
+from estimator.canned.heads.classification import BinaryClassHead, MultiClassHead, MultiLabelHead
+from estimator.canned.heads.multi import MultiHead
+from estimator.canned.heads.protocol import Head
+from estimator.canned.heads.regression import (
+    LogisticRegressionHead,
+    PoissonRegressionHead,
+    RegressionHead,
+)
+from estimator.canned.parsing import classifier_parse_example_spec, regressor_parse_example_spec
 from estimator.checkpoints.warm_start import WarmStartSettings
 from estimator.config import RunConfig
 from estimator.runner.add_metrics import add_metrics
@@ -40,10 +62,20 @@ SummarySaverHook = _train.SummarySaverHook
 VocabInfo = _train.VocabInfo
 
 __all__ = [
+    "BaselineClassifier",
+    "BaselineEstimator",
+    "BaselineRegressor",
     "BestCheckpointExporter",
     "BestExporter",
+    "BinaryClassHead",
     "CheckpointSaverHook",
     "CheckpointSaverListener",
+    "DNNClassifier",
+    "DNNEstimator",
+    "DNNLinearCombinedClassifier",
+    "DNNLinearCombinedEstimator",
+    "DNNLinearCombinedRegressor",
+    "DNNRegressor",
     "DataFlow",
     "Estimator",
     "EstimatorSpec",
@@ -54,12 +86,22 @@ __all__ = [
     "FinalOpsHook",
     "GlobalStepWaiterHook",
     "GradientAccumulationOptimizer",
+    "Head",
     "LatestExporter",
+    "LinearClassifier",
+    "LinearEstimator",
+    "LinearRegressor",
     "LoggingTensorHook",
+    "LogisticRegressionHead",
     "ModeKeys",
+    "MultiClassHead",
+    "MultiHead",
+    "MultiLabelHead",
     "NanLossDuringTrainingError",
     "NanTensorHook",
+    "PoissonRegressionHead",
     "ProfilerHook",
+    "RegressionHead",
     "RunConfig",
     "SecondOrStepTimer",
     "SessionRunArgs",
@@ -77,9 +119,12 @@ __all__ = [
     "VocabInfo",
     "WarmStartSettings",
     "add_metrics",
+    "classifier_parse_example_spec",
     "experimental",
     "export",
     "flags",
     "inputs",
+    "model_to_estimator",
+    "regressor_parse_example_spec",
     "train_and_evaluate",
 ]
