@@ -19,6 +19,7 @@ from estimator.canned.estimators import (
     rnn,
 )
 from estimator.canned.heads import (
+    assertions,
     classes,
     classification,
     multi,
@@ -129,6 +130,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "head.head_utils": {
         **_take(classification, "binary_or_multi_class_head"),
         **_take(keys, "DEFAULT_SERVING_KEY", "_"),
+        **_take(assertions, "assert_no_hooks assert_simple_summaries initialize_variables", "_"),
     },
     "canned.head": {
         **_head_helpers("_"),

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import keras_objects
-from estimator.canned import legacy_keras
+from estimator.canned import legacy_keras, tf_private
+from hooks import console
 
 V1_CLASSES = {
     "Adagrad": v1.train.AdagradOptimizer,
@@ -81,7 +82,10 @@ def for_this_graph(opt: Any, learning_rate: float | None = None, counts_steps: b
     """Returns an optimizer of this graph's own. An instance is copied, so that it trains again."""
     optimizer = get_optimizer_instance_v2(opt, learning_rate)
     if is_keras_3(optimizer):
-        optimizer = type(optimizer).from_config(optimizer.get_config())
+        if not tf.is_symbolic_tensor(optimizer.iterations.value.handle):
+            with tf_private.eager_mode():
+                config = optimizer.get_config()
+            optimizer = type(optimizer).from_config(config)
         return _Keras3Steps(optimizer, counts_steps)
     if optimizer is opt:
         optimizer = copy.deepcopy(optimizer)
@@ -110,4 +114,5 @@ def minimize(optimizer: Any, loss: tf.Tensor, variables: Any) -> Any:
     """Returns the op that makes one update of `variables`."""
     if is_keras_3(optimizer):
         optimizer = _Keras3Steps(optimizer, counts_steps=True)
-    return optimizer.get_updates(loss, variables)[0]
+    with console.quiet_tensorflow():
+        return optimizer.get_updates(loss, variables)[0]

@@ -60,30 +60,28 @@ def is_functional(model: Any) -> bool:
     return bool(model._is_graph_network)
 
 
-def keep_compile_arguments(model: Any) -> None:
-    """Making a tf-keras model in a graph turns every model's class into the TF1 one, which cannot
-    read what was compiled eagerly. So this reads it first, with the class turned back.
+def compile_arguments(model: Any) -> dict[str, Any]:
+    """Returns what a tf-keras model was compiled with. Call it outside any graph of ours.
+
+    Making a model in a graph turns every model's class into the TF1 one, which cannot read this.
     """
-    keras = legacy_keras.load()
-    keras.Model.__new__(type(model))
-    compiled = model._get_compile_args()
-
-    def fresh(value: Any) -> Any:
-        """Compiling renames a metric after its output, so each graph needs copies."""
-        if isinstance(value, keras.metrics.Metric):
-            return type(value).from_config(value.get_config())
-        return value
-
-    def arguments(*_: Any, **__: Any) -> dict[str, Any]:
-        metrics = {key: compiled[key] for key in ("metrics", "weighted_metrics")}
-        return {**compiled, **tf.nest.map_structure(fresh, metrics)}
-
-    model._get_compile_args = arguments
+    legacy_keras.load().Model.__new__(type(model))  # Turns the class back.
+    return model._get_compile_args()
 
 
-def clone_in_graph(model: Any, *args: Any, **options: Any) -> Any:
+def clone_in_graph(model: Any, compiled: dict[str, Any], *args: Any, **options: Any) -> Any:
     """Rebuilds a tf-keras model in the default graph, on given inputs and targets."""
-    return legacy_keras.load().__internal__.models.clone_and_build_model(model, *args, **options)
+    model._get_compile_args = lambda: compiled
+    try:
+        cloning = legacy_keras.load().__internal__.models
+        return cloning.clone_and_build_model(model, *args, **options)
+    finally:
+        del model._get_compile_args
+
+
+def eager_mode() -> Any:
+    """Returns a context in which an eager variable can be read, even inside a graph."""
+    return tf.__internal__.eager_context.eager_mode()
 
 
 def as_legacy_optimizer(optimizer: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import keras
@@ -19,6 +20,7 @@ class Keras3Rebuilder:
     def __init__(self, model: Any, custom_objects: Any) -> None:
         self._model = model
         self._custom_objects = custom_objects or {}
+        self._config = model.get_config()
         self._compile_config = model.get_compile_config()
         self._inputs = getattr(model, "inputs", None)  # Only a graph of layers has them.
 
@@ -30,10 +32,7 @@ class Keras3Rebuilder:
         features, weights = matching.split_weights(features)
         training = mode == ModeKeys.TRAIN
         with keras.saving.custom_object_scope(self._custom_objects):
-            if self.knows_inputs:
-                clone = keras.models.clone_model(self._model)
-            else:
-                clone = type(self._model).from_config(self._model.get_config())
+            clone = type(self._model).from_config(copy.deepcopy(self._config))
             inputs = self._matched(features, clone)
             outputs = clone(inputs, training=training)
             names = self._output_names(outputs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import keras_objects
@@ -17,7 +18,7 @@ from estimator.spec import ModeKeys
 class LegacyRebuilder:
     def __init__(self, model: Any, custom_objects: Any, object_keys: bool) -> None:
         self._keras = legacy_keras.load()
-        tf_private.keep_compile_arguments(model)
+        self._compiled = tf_private.compile_arguments(model)
         self._model = model
         self._custom_objects = custom_objects
         self._object_keys = object_keys
@@ -53,11 +54,26 @@ class LegacyRebuilder:
             built.saver = tf_private.object_saver(clone, v1.train.get_or_create_global_step())
         return built
 
+    def _compile_arguments(self) -> dict[str, Any]:
+        """Compiling renames a metric after its output, so each graph needs copies of them."""
+
+        def fresh(value: Any) -> Any:
+            is_object = isinstance(value, self._keras.metrics.Metric)
+            return type(value).from_config(value.get_config()) if is_object else value
+
+        metrics = {key: self._compiled[key] for key in ("metrics", "weighted_metrics")}
+        return {**self._compiled, **tf.nest.map_structure(fresh, metrics)}
+
     def _clone(self, features: Any, labels: Any, mode: str) -> Any:
         model, floatx = self._model, self._keras.backend.floatx()
         features, weights = matching.split_weights(features)
         known = self.knows_inputs
         inputs = matching.in_order("features", features, model.input_names if known else None)
+        if isinstance(inputs, dict) and isinstance(model, self._keras.Sequential):
+            raise matching.FormattedKeyError(
+                f"The features are a dict of {list(inputs)}, but the Sequential model has no named "
+                "input. Start it with keras.Input(shape, name=...), or use a functional model."
+            )
         if known and inputs:
             pairs = zip(inputs, model.inputs, strict=True)
             inputs = [matching.cast(value, wanted.dtype) for value, wanted in pairs]
@@ -69,6 +85,7 @@ class LegacyRebuilder:
         try:
             clone = tf_private.clone_in_graph(
                 model,
+                self._compile_arguments(),
                 inputs,
                 targets,
                 custom_objects=self._custom_objects,

@@ -23,7 +23,10 @@ _AT_THRESHOLD = (
 
 def _curve_metrics(kinds: Any, thresholds: Iterable[float]) -> dict[str, Any]:
     """Returns the metrics that compare probabilities with 0 and 1 labels."""
-    found = {MetricKeys.AUC: (kinds.AUC, {}), MetricKeys.AUC_PR: (kinds.AUC, {"curve": "PR"})}
+    found: dict[str, Any] = {
+        MetricKeys.AUC: (kinds.AUC, {}),
+        MetricKeys.AUC_PR: (kinds.AUC, {"curve": "PR"}),
+    }
     for at in thresholds:
         accuracy, precision, recall = (key % at for key in _AT_THRESHOLD)
         found[accuracy] = (kinds.BinaryAccuracy, {"threshold": at})
@@ -115,6 +118,9 @@ class MultiClassHead(tasks.MultiClassTask, SingleHead):
 
 class MultiLabelHead(tasks.ClassTask, SingleHead):
     """Any number of classes an example. Labels are multi-hot, or a SparseTensor of classes."""
+
+    _thresholds: tuple[float, ...]
+    _classes_for_class_based_metrics: tuple[int, ...]
 
     def __init__(
         self,

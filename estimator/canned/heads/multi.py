@@ -192,7 +192,8 @@ class MultiHead(Head):
     def _merge_predict_export_outputs(self, all_estimator_spec: Sequence[Any]) -> dict[str, Any]:
         """The default signature is the first head's, and "predict" has every head's outputs."""
         default = keys.DEFAULT_SERVING_KEY
-        outputs, merged = {default: all_estimator_spec[0].export_outputs[default]}, {}
+        outputs = {default: all_estimator_spec[0].export_outputs[default]}
+        merged: dict[str, Any] = {}
         for head, spec in zip(self._heads, all_estimator_spec, strict=True):
             for key, output in spec.export_outputs.items():
                 outputs[head.name if key == default else f"{head.name}/{key}"] = output

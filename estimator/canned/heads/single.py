@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from estimator.canned import legacy_keras, tpu_spec
 from estimator.canned.heads import options, training
 from estimator.canned.heads.protocol import Head
 from estimator.canned.heads.tasks import Task
-from estimator.canned.keys import MetricKeys
+from estimator.canned.keys import MetricKeys, summary_key
 from estimator.canned.tpu_spec import _TPUEstimatorSpec
 from estimator.spec import ModeKeys
 
@@ -30,8 +31,24 @@ def _spread(weights: Any, values: tf.Tensor) -> tf.Tensor | None:
     return None if weights is None else tf.cast(weights, tf.float32) * tf.ones_like(values)
 
 
+def _own_key(key: str) -> Any:
+    return functools.cached_property(lambda head: summary_key(head.name, key))
+
+
 class SingleHead(Task, Head):
     """A subclass names its metrics in `_new_metrics`, and feeds them in `_observations`."""
+
+    # Subclasses written for tf.estimator find their metrics by these.
+    _accuracy_baseline_key = _own_key(MetricKeys.ACCURACY_BASELINE)
+    _accuracy_key = _own_key(MetricKeys.ACCURACY)
+    _auc_key = _own_key(MetricKeys.AUC)
+    _auc_pr_key = _own_key(MetricKeys.AUC_PR)
+    _label_mean_key = _own_key(MetricKeys.LABEL_MEAN)
+    _loss_mean_key = _own_key(MetricKeys.LOSS_MEAN)
+    _loss_regularization_key = _own_key(MetricKeys.LOSS_REGULARIZATION)
+    _precision_key = _own_key(MetricKeys.PRECISION)
+    _prediction_mean_key = _own_key(MetricKeys.PREDICTION_MEAN)
+    _recall_key = _own_key(MetricKeys.RECALL)
 
     @abc.abstractmethod
     def _new_metrics(self, kinds: Any) -> dict[str, tuple[Any, dict[str, Any]]]:
@@ -44,14 +61,6 @@ class SingleHead(Task, Head):
     @property
     def loss_reduction(self) -> str:
         return self._loss_reduction
-
-    @property
-    def _loss_mean_key(self) -> str:
-        return self._summary_key(MetricKeys.LOSS_MEAN)
-
-    @property
-    def _loss_regularization_key(self) -> str:
-        return self._summary_key(MetricKeys.LOSS_REGULARIZATION)
 
     def loss(
         self,

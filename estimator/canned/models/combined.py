@@ -62,7 +62,8 @@ def dnn_linear_combined_model_fn_v2(
     loss_reduction: str = options.MEAN,
 ) -> Any:
     _check(features, linear_feature_columns, dnn_feature_columns, dnn_hidden_units)
-    terms, updates = [], []
+    terms: list[tf.Tensor] = []
+    updates: list[Any] = []
     trained: list[tuple[Any, float, list[Any]]] = []
     if dnn_feature_columns:
         logits, variables, updates = dnn.dnn_model_fn_builder_v2(
