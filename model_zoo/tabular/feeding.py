@@ -53,7 +53,7 @@ def write_shuffled(
     os.makedirs(folder)
     size = max(100, _CELLS_IN_MEMORY // (len(schema.features) + 1))
     count, draws, rest = math.ceil(schema.rows / size), random.Random(seed), iter(examples)
-    used = set()
+    used: set[str] = set()
     while chunk := [example.values for example in itertools.islice(rest, size)]:
         dealt = collections.defaultdict(list)
         for values in chunk:

@@ -32,6 +32,7 @@ def infer(table: Table, label: str, options: Options) -> tuple[Schema, Reader]:
     for index, found in enumerate(surveys):
         if index != target and index not in ignored:
             features += _feature(table, found, index in forced)
+    features.sort(key=lambda column: column.name)  # So that the columns' order changes nothing.
     draft = _label(table, surveys[target], options, target in forced)
 
     measures = [_Measure() for _ in range(len(features) + 1)]

@@ -49,8 +49,9 @@ def features_of(schema: Schema, raw: Sequence[tf.Tensor]) -> dict[str, tf.Tensor
 
 
 def receiver(schema: Schema) -> Any:
-    """Takes one vector for each column, under its name in the header."""
-    inputs = {column.name: v1.placeholder(dtype(column), [None]) for column in schema.features}
+    """Takes one vector for each column."""
+    kinds = zip(schema.input_names(), map(dtype, schema.features), strict=True)
+    inputs = {name: v1.placeholder(kind, [None]) for name, kind in kinds}
     features = features_of(schema, list(inputs.values()))
     return estimator.export.ServingInputReceiver(features, inputs)
 

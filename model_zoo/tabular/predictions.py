@@ -48,7 +48,7 @@ def write(
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow([*(as_text(names[index]) for index in shown), *added])
         for chunk, arrays in feeding.batches(examples, schema.features):
-            found = predict({c.name: a for c, a in zip(schema.features, arrays, strict=True)})
+            found = predict(dict(zip(schema.input_names(), arrays, strict=True)))
             for example, answer in zip(chunk, _answers(found, classes), strict=True):
                 read = dict(zip(reader.indices, example.values, strict=True))
                 row = [_cell(read.get(index, example.cells[index])) for index in shown]

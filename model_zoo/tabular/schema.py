@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import keyword
 
 from model_zoo.tabular import cells
 
@@ -41,6 +42,19 @@ class Schema:
     label: Column
     features: list[Column]
     rows: int
+
+    def input_names(self) -> list[str]:
+        """Returns the features' names as identifiers: tf.saved_model.load takes no others."""
+        names: list[str] = []
+        for column in self.features:
+            name = "".join(
+                c if c.isalnum() and f"a{c}".isidentifier() else "_" for c in column.name
+            )
+            name = name if name[0].isalpha() else f"column_{name}"
+            while name in names or keyword.iskeyword(name):
+                name += "_"
+            names.append(name)
+        return names
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=1, ensure_ascii=False)

@@ -85,8 +85,8 @@ def decimal_marks(table: Table, numeric: list[Survey], given: str | None) -> dic
             line, cell = column.ambiguous
             readings = " or ".join(f"{cells.number(cell, mark):g}" for mark in cells.MARKS)
             raise ValueError(
-                f"{table.at(line)}: {cell!r} in {column.name!r} could be {readings}. Say which mark "
-                "starts the decimals, with --decimal=. or --decimal=,"
+                f"{table.at(line)}: {cell!r} in {column.name!r} could be {readings}. Say which "
+                "mark starts the decimals, with --decimal=. or --decimal=,"
             )
         marks[column.name] = next(iter(options)) if len(options) == 1 else "."
     return marks

@@ -17,7 +17,7 @@ from model_zoo.tabular import encoding
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100  # Rows.
-_INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff\x1a"
+_INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff\x1a\0"
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
 _LONGEST_CELL = 1 << 24
 
@@ -28,7 +28,7 @@ def clean(cell: str) -> str:
     cell = cell.strip(_INVISIBLE)
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell.replace("\xa0", " "))
 
 
 def _folded(name: str) -> str:
@@ -70,7 +70,7 @@ class Table:
                 continue
             if alone or any(cells[width:]):
                 raise ValueError(
-                    f"{self.at(line)} has {len(cells)} cells, and the header has {width}: "
+                    f"{self.at(line)} has {len(cells)} cell(s), and the header has {width}: "
                     f"{self.delimiter.join(cells)!r:.120}. Put quotes around a value that holds "
                     f"{self.delimiter!r}, or delete the line if it is a note."
                 )
