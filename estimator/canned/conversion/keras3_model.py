@@ -33,6 +33,8 @@ class Keras3Rebuilder:
         training = mode == ModeKeys.TRAIN
         with keras.saving.custom_object_scope(self._custom_objects):
             clone = type(self._model).from_config(copy.deepcopy(self._config))
+            if self._inputs and not clone.built:  # Else a Sequential fixes the first batch's size.
+                clone.build(self._inputs[0].shape)
             inputs = self._matched(features, clone)
             outputs = clone(inputs, training=training)
             names = self._output_names(outputs)
