@@ -1,0 +1,1 @@
+"""Reinforcement-learning algorithms, each a model_fn for `estimator.rl.Agent`."""
