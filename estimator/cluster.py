@@ -15,13 +15,54 @@ CHIEF, MASTER, WORKER, PS, EVALUATOR = "chief", "master", "worker", "ps", "evalu
 class Task:
     """With no `jobs` it is the only process."""
 
-    jobs: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    jobs: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict, hash=False)
     type: str = WORKER
     index: int = 0
 
     @property
     def is_chief(self) -> bool:
-        return not self.jobs or self.type in (CHIEF, MASTER)
+        return not self.jobs or self == self.chief
+
+    @property
+    def chief(self) -> Task:
+        """In a cluster of nothing but workers, the first one."""
+        return Task(self.jobs, next((job for job in (CHIEF, MASTER) if self.count(job)), WORKER))
+
+    @property
+    def address(self) -> str:
+        return self.jobs[self.type][self.index]
+
+    @property
+    def device(self) -> str:
+        return f"/job:{self.type}/replica:0/task:{self.index}"
+
+    def peers(self, *types: str) -> list[Task]:
+        """Returns the other tasks of those types."""
+        tasks = (Task(self.jobs, job, index) for job in types for index in range(self.count(job)))
+        return [task for task in tasks if task != self]
+
+    def check_trainable(self) -> None:
+        """Raises ValueError for what a RunConfig may describe, but no server could use."""
+        seen = set()
+        for job, addresses in self.jobs.items():
+            if job not in (CHIEF, MASTER, WORKER, PS, EVALUATOR):
+                raise ValueError(
+                    f"TF_CONFIG: cluster.{job} is no job that we know. Use chief, worker, ps and "
+                    "evaluator."
+                )
+            for index, address in enumerate(addresses if job != EVALUATOR else ()):
+                host, _, port = address.rpartition(":")
+                usable = host and "/" not in host and port.isdecimal() and 0 < int(port) < 65536
+                if address in seen or not usable:
+                    raise ValueError(
+                        f"TF_CONFIG: cluster.{job}[{index}] is {address!r}. Each task needs an "
+                        'address of its own, like "host:2222".'
+                    )
+                seen.add(address)
+
+    def __str__(self) -> str:
+        name = f"{self.type} {self.index}" if self.type in (WORKER, PS) else f"the {self.type}"
+        return name if self.type == EVALUATOR or not self.jobs else f"{name} ({self.address})"
 
     def count(self, *types: str) -> int:
         return sum(len(self.jobs.get(job, ())) for job in types)
@@ -29,7 +70,8 @@ class Task:
     @property
     def rank(self) -> int:
         """The task's number among all: the chief first, the parameter servers last."""
-        order = sorted(self.jobs, key=lambda job: (job not in (CHIEF, MASTER), job == PS, job))
+        jobs = {*self.jobs, self.type} - ({EVALUATOR} - {self.type})
+        order = sorted(jobs, key=lambda job: (job not in (CHIEF, MASTER), job == PS, job))
         return self.count(*order[: order.index(self.type)]) + self.index if self.jobs else 0
 
 
@@ -44,7 +86,7 @@ def read_tf_config() -> dict[str, Any]:
     return parsed
 
 
-def parse_task(tf_config: Mapping[str, Any]) -> Task:
+def parse_task(tf_config: Mapping[str, Any], *, synchronous: bool = False) -> Task:
     """Raises ValueError, naming the field, if the description is wrong."""
     cluster, task = (_section(tf_config, name) for name in ("cluster", "task"))
     jobs = {job: _addresses(job, addresses) for job, addresses in cluster.items()}
@@ -57,10 +99,12 @@ def parse_task(tf_config: Mapping[str, Any]) -> Task:
         return Task()
 
     chiefs = [address for job in (CHIEF, MASTER) for address in jobs.get(job, ())]
-    if len(chiefs) != 1:
+    only_workers = synchronous and not chiefs and jobs.get(WORKER) and not jobs.get(PS)
+    if len(chiefs) != 1 and not only_workers:
         raise ValueError(
             f'TF_CONFIG: cluster needs exactly one "chief" (or "master") address; it has '
-            f"{len(chiefs)}, in the jobs {sorted(jobs)}."
+            f"{len(chiefs)}, in the jobs {sorted(jobs)}. Only with train_distribute may the first "
+            "worker stand in."
         )
     if kind != EVALUATOR and (not isinstance(kind, str) or kind not in jobs):
         raise ValueError(

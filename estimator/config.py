@@ -52,6 +52,11 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "protocol": ('"grpc" or "grpc+verbs"', lambda value: value in ("grpc", "grpc+verbs")),
     "experimental_max_worker_delay_secs": ("0 or more", _at_least_zero),
     "session_creation_timeout_secs": ("above 0", _above_zero),
+    "peer_timeout_secs": ("above 0", _above_zero),
+    "train_distribute": (
+        '"all_reduce" or a tf.distribute strategy',
+        lambda value: value == "all_reduce" or not isinstance(value, str | numbers.Number | type),
+    ),
 }
 _RESUME_INPUT = ("interrupted", "always", "never")
 
@@ -90,6 +95,7 @@ class RunConfig:
         checkpoint_save_graph_def: bool = True,
         *,
         resume_input: str = "interrupted",
+        peer_timeout_secs: float = 60,
     ) -> None:
         settings = {name: value for name, value in locals().items() if name in _FIELDS}
         if save_checkpoints_steps is _UNSET and save_checkpoints_secs is _UNSET:
@@ -97,7 +103,11 @@ class RunConfig:
         settings.update({name: None for name in _SAVE_FIELDS if settings[name] is _UNSET})
 
         tf_config = cluster.read_tf_config()
-        self._task = cluster.parse_task(tf_config)
+        if train_distribute is None:
+            settings["train_distribute"] = getattr(
+                experimental_distribute, "train_distribute", None
+            )
+        self._task = cluster.parse_task(tf_config, synchronous=bool(settings["train_distribute"]))
         self._service = tf_config.get("service")
         if not isinstance(self._service, dict | None):
             raise TypeError(f"TF_CONFIG: service must be a JSON object; got {self._service!r}.")
@@ -142,7 +152,7 @@ class RunConfig:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> RunConfig:
         duplicate = copy.copy(self)
-        shared = ("_train_distribute", "_eval_distribute", "_device_fn")
+        shared = ("_train_distribute", "_eval_distribute", "_experimental_distribute", "_device_fn")
         for name, value in vars(self).items():
             if name not in shared:
                 setattr(duplicate, name, copy.deepcopy(value, memo))
@@ -169,6 +179,7 @@ class RunConfig:
     session_creation_timeout_secs = _setting("session_creation_timeout_secs")
     checkpoint_save_graph_def = _setting("checkpoint_save_graph_def")
     resume_input = _setting("resume_input")
+    peer_timeout_secs = _setting("peer_timeout_secs")
     service = _setting("service")
 
     @property
@@ -207,7 +218,7 @@ class RunConfig:
         """The session target for training; empty when there is only this process."""
         if self.num_worker_replicas + self.num_ps_replicas <= 1:
             return ""
-        return "grpc://" + self._task.jobs[self.task_type][self.task_id]
+        return "grpc://" + self._task.address
 
     @property
     def evaluation_master(self) -> str:
@@ -215,6 +226,10 @@ class RunConfig:
 
 
 _FIELDS = tuple(inspect.signature(RunConfig).parameters)
+
+
+def task_of(config: RunConfig) -> cluster.Task:
+    return config._task  # noqa: SLF001
 
 
 def default_session_config() -> v1.ConfigProto:

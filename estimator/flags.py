@@ -24,6 +24,13 @@ _INTEGERS = {
     "keep_checkpoint_max": ("keep_checkpoint_max", 0, 5, "Checkpoints to keep; 0 keeps all."),
     "save_summary_steps": ("save_summary_steps", 0, 100, "Steps between summaries; 0 for none."),
     "log_step_count_steps": ("log_step_count_steps", 1, 100, "Steps between log lines."),
+    "session_creation_timeout_secs": (
+        "session_creation_timeout_secs",
+        1,
+        7200,
+        "How long a task of a cluster waits for another to come.",
+    ),
+    "peer_timeout_secs": ("peer_timeout_secs", 1, 60, "How long an all-reduce peer may be silent."),
 }
 _SAVE_FLAGS = ["save_checkpoints_steps", "save_checkpoints_secs"]
 
@@ -33,7 +40,7 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **defaul
 
     Keyword arguments change defaults: `define_flags(save_checkpoints_steps=500)`.
     """
-    known = ["model_dir", *_INTEGERS, "resume_input"]
+    known = ["model_dir", *_INTEGERS, "resume_input", "train_distribute"]
     if unknown := sorted(set(defaults) - set(known)):
         raise ValueError(f"define_flags has no flags {unknown}. It has {known}.")
     # Declared for the main module, so that --help shows them beside the script's own.
@@ -44,6 +51,9 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **defaul
     for name, (_, least, default, text) in _INTEGERS.items():
         if name not in flag_values:
             absl_flags.DEFINE_integer(name, default, text, lower_bound=least, **where)
+    if "train_distribute" not in flag_values:
+        text = "all_reduce lets a cluster have only workers. One with no ps uses all-reduce anyway."
+        absl_flags.DEFINE_enum("train_distribute", None, ["all_reduce"], text, **where)
     if "resume_input" not in flag_values:
         text = "When the input carries on from where the checkpoint left it."
         choices = ["interrupted", "always", "never"]
@@ -73,6 +83,7 @@ def run_config(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **fields: 
     # An interval from the command line beats the script's default for the other one.
     given = {name: value for name, value in intervals.items() if flag_values[name].present}
     chosen = given or {name: value for name, value in intervals.items() if value is not None}
+    settings["train_distribute"] = fields.get("train_distribute", flag_values.train_distribute)
     config = RunConfig(
         model_dir=flag_values.model_dir, resume_input=flag_values.resume_input, **settings, **chosen
     )

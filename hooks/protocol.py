@@ -39,6 +39,7 @@ class StepGraph:
     inputs: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # By their titles.
     batch: Any = None  # The same tensors, laid out as a batch is.
     metrics: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    rows: tf.Tensor | None = None  # This worker's weight in an average; by default its examples.
 
     def scalars(self) -> dict[str, tf.Tensor]:
         """Returns what every step reports."""

@@ -27,7 +27,7 @@ class Summaries:
 
 
 @contextlib.contextmanager
-def capture(directory: str) -> Iterator[Summaries]:
+def capture(directory: str, *, writes: bool = True) -> Iterator[Summaries]:
     """Sets a default writer and step. The result is filled in when the block ends."""
     graph, global_step = v1.get_default_graph(), v1.train.get_or_create_global_step()
     with tf.name_scope("summary_writer"):
@@ -59,7 +59,8 @@ def capture(directory: str) -> Iterator[Summaries]:
         if op.type != "CreateSummaryFileWriter":
             continue
         users = {consumer.type for consumer in op.inputs[0].consumers()}
-        if op not in ours or users - {op.type, "FlushSummaryWriter"}:  # No empty event file.
+        used = writes and users - {op.type, "FlushSummaryWriter"}
+        if op not in ours or used:  # No empty event file.
             found.initializers.append(op)
             found.flushes.append(tf.raw_ops.FlushSummaryWriter(writer=op.inputs[0]))
     if found.initializers:  # Else the default step could be read after train_op has advanced it.

@@ -27,6 +27,9 @@ class Examples:
     images: np.ndarray
     labels: np.ndarray
 
+    def part(self, rows: slice) -> Examples:
+        return Examples(self.images[rows], self.labels[rows])
+
     def input_fn(self, batch_size: int, *, training: bool) -> Callable[[], Any]:
         return estimator.inputs.numpy_input_fn(
             {"image": self.images},
@@ -103,7 +106,8 @@ def main(work: Callable[[], Mapping[str, Any]]) -> None:
             if FLAGS.verbosity > 0:
                 raise
             sys.exit(f"{type(error).__name__}: {error}\n(--verbosity=1 shows the traceback.)")
-        print(_json(result))
+        if result:  # In a cluster, only one task has the metrics.
+            print(_json(result))
 
     app.run(with_flags)
 
@@ -124,10 +128,11 @@ def _run_mode(job: Job) -> dict[str, Any]:
     receiver = estimator.export.build_raw_serving_input_receiver_fn({"image": image})
 
     if FLAGS.mode == "train":
-        metrics, (exported,) = estimator.train_and_evaluate(
+        metrics, exported = estimator.train_and_evaluate(
             model,
             estimator.TrainSpec(
-                job.train.input_fn(FLAGS.batch_size, training=True), FLAGS.max_steps
+                job.train.part(own_rows(model.config)).input_fn(FLAGS.batch_size, training=True),
+                FLAGS.max_steps,
             ),
             estimator.EvalSpec(
                 test_input,
@@ -136,7 +141,7 @@ def _run_mode(job: Job) -> dict[str, Any]:
                 every_n_steps=FLAGS.eval_every_steps,
             ),
         )
-        return {**metrics, "export_dir": os.fsdecode(exported)}
+        return {**metrics, "export_dir": os.fsdecode(exported[0])} if exported else {}
 
     if model.latest_checkpoint() is None:
         raise ValueError(

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +122,10 @@ def python(*arguments, cwd=None, **extra):
     return subprocess.run(
         command, capture_output=True, text=True, timeout=300, cwd=cwd, env=environment(**extra)
     )
+
+
+def wait_until(condition, seconds=90, explain=str):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"It did not happen in time. {explain()}"
+        time.sleep(0.02)

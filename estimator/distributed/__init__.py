@@ -5,16 +5,36 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from estimator.config import RunConfig
+from estimator import cluster
+from estimator.config import RunConfig, task_of
+from estimator.distributed import parameter_servers, replicas, strategies
+from estimator.distributed.board import Board
 from estimator.loop.plan import Plan
-from estimator.loop.team import Team, owning_directory
+from estimator.loop.team import Idle, Team, owning_directory
+from hooks import console
 
 
 @contextlib.contextmanager
 def join(config: RunConfig, plan: Plan) -> Iterator[Team]:
-    """Yields this process's part in one run of the loop."""
-    if config.master or not config.is_chief or config.train_distribute is not None:
-        cause = "train_distribute is set" if config.train_distribute else "TF_CONFIG has a cluster"
-        raise NotImplementedError(f"{cause}, but training runs in one process only. Unset it.")
-    with owning_directory(config) as store:
-        yield Team(config, store)
+    """Yields this process's part in one run of the loop. In a cluster it ends when the job does."""
+    task = task_of(config)
+    if config.master:
+        task.check_trainable()
+    strategies.check(config)
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(owning_directory(config)) if task.is_chief else None
+        board = Board(config, plan) if task.jobs else None
+        if board is not None and store is not None and board.was_completed(store):
+            console.info(f"Nothing to train: the job in {config.model_dir} has reached its limit.")
+            board.announce_end(store)
+            yield Idle(config, store)
+        elif board is not None and task.type == cluster.EVALUATOR:
+            board.wait_for_end()
+            yield Idle(config, None)
+        elif board is not None and config.master:
+            mode = parameter_servers if config.num_ps_replicas else replicas
+            yield stack.enter_context(mode.join(config, store, board))
+        else:
+            if board is not None and store is not None:  # An evaluator may be following.
+                stack.enter_context(board.leading(store))
+            yield strategies.one_process(config, store)

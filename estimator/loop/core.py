@@ -129,7 +129,7 @@ class Loop(RunningState):
     def _begin_epoch(self) -> bool:
         if self.max_epochs is not None and self.epochs_done >= self.max_epochs:
             limit = f"reached the limit of {self.max_epochs:,} {self.epoch_name}s"
-            self.request_stop(limit if self.counts_epochs else "the input ended")
+            self._stop_at_limit(limit if self.counts_epochs else "the input ended")
         if not self._should_stop():
             self._team.before_epoch(self)
         if self._should_stop():
@@ -273,16 +273,20 @@ class Loop(RunningState):
             if self._signals.received is not None:
                 self.request_stop(f"received {self._signals.received.name}")
             elif self.max_steps is not None and self.step >= self.max_steps:
-                self.request_stop(f"reached the limit of {self.max_steps:,} steps")
+                self._stop_at_limit(f"reached the limit of {self.max_steps:,} steps")
             elif self._run.stop_requested:
                 self.request_stop("a hook asked to stop")
             elif self._session.threads_ended():
                 self.input_ended = True
-                self.request_stop("the input's threads ended")
+                self._stop_at_limit("the input's threads ended")
             else:
                 return False
         self._team.stop(self)
         return True
+
+    def _stop_at_limit(self, reason: str) -> None:
+        self.stopped_at_limit = self.stopped_at_limit or self.stop_reason is None
+        self.request_stop(reason)
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None

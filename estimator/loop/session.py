@@ -56,6 +56,8 @@ class TrainingSession:
                 save_summaries_secs=None,
                 log_step_count_steps=None,
                 config=team.session_config,
+                # SyncReplicasOptimizer leaves a thread waiting for gradients that never come.
+                stop_grace_period_secs=1 if team.master else 120,
                 max_wait_secs=team.config.session_creation_timeout_secs,
             )
         with contextlib.ExitStack() as stack:

@@ -39,7 +39,8 @@ class RunningState:
         scaffold: v1.train.Scaffold,
         plan: Plan,
     ) -> None:
-        self.step_graph, self.scaffold = step_graph, scaffold
+        self.step_graph = step_graph = team.replicate(step_graph)
+        self.scaffold = scaffold
         self.model_dir = team.store.directory
         self.is_chief, self.owns_variables = team.is_chief, team.owns_variables
         self.max_steps, self.max_epochs = plan.max_steps, plan.max_epochs
@@ -48,7 +49,7 @@ class RunningState:
         self.step = self.epochs_done = self.examples = 0
         self.epoch = 1
         self.loss: float | None = None
-        self.has_stepped = self.input_ended = False
+        self.has_stepped = self.input_ended = self.stopped_at_limit = False
         self.fetched: Any = None
         self.stop_reason: str | None = None
 
@@ -153,6 +154,17 @@ class RunningState:
             content["epochs"] = {"done": self.epochs_done, "begun": self.in_epoch}
             content["progress"] = self._plan.progress.state_dict()
         return content
+
+    def catch_up(self) -> None:
+        """Takes in the steps that other workers have made."""
+        self.step, self._weights_changed = int(self._read_step()[0]), True
+
+    def save_unfinished(self) -> None:
+        """Saves while the last hooks wait for other workers, if the run saves at all."""
+        self._finishing = False
+        if any(isinstance(hook, CheckpointHook) for hook in self._schedule.ours):
+            self.save_checkpoint()
+        self._finishing = True
 
     def roll_back(self) -> None:
         assert self.last_checkpoint is not None

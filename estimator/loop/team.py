@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import files
@@ -15,7 +16,7 @@ from estimator.checkpoints.store import CheckpointStore
 from estimator.config import RunConfig
 from estimator.loop.saving import open_store
 from hooks import Hook
-from hooks.protocol import LoopInternals
+from hooks.protocol import LoopInternals, StepGraph
 
 
 class Signals(Protocol):
@@ -25,7 +26,7 @@ class Signals(Protocol):
 class Team:
     """This class is a team of one. Those of a cluster override what they need."""
 
-    trains = True  # False for a parameter server, an evaluator, and where the job is over.
+    trains = True
     owns_variables = True
     in_step = False  # Whether every worker makes every step.
     master = ""
@@ -48,6 +49,13 @@ class Team:
             if self.is_chief
             or not (getattr(hook, "chief_only", False) or isinstance(hook, writers))
         ]
+
+    def place(self, graph: tf.Graph) -> None:
+        """Gives devices to the ops of a graph that was built without `device_fn`."""
+
+    def replicate(self, step: StepGraph) -> StepGraph:
+        """Spreads a step over this machine's devices."""
+        return step
 
     def prepare(self, loop: LoopInternals, signals: Signals) -> Signals:
         """Changes the graph before any hook sees it. Returns whose word on signals counts."""
@@ -75,6 +83,12 @@ class Team:
 
     def from_chief(self, loop: LoopInternals, function: Callable[[], Any]) -> Any:
         return function() if self.is_chief else None
+
+
+class Idle(Team):
+    """A parameter server, an evaluator, or any task once the job is over."""
+
+    trains = False
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from tensorflow.compat import v1
 from estimator import arguments, files
 from estimator.checkpoints import finder, mismatch, reader, warm_start
 from estimator.config import RunConfig, completed
+from estimator.distributed import strategies
 from estimator.graphs import model
 from estimator.runner import evaluation, prediction, training
 from estimator.runner.old_methods import OldMethods
@@ -267,6 +268,8 @@ class Estimator(OldMethods):
                 f"{', '.join(_INPUT_FN_ARGUMENTS)}; bind others with a lambda or functools.partial."
             )
         available = {"mode": mode, "params": self.params, "config": self.config}
+        if input_context is None and mode == ModeKeys.TRAIN:
+            input_context = strategies.input_context(self._config)
         if input_context or "input_context" in arguments.unknown_required(input_fn, ()):
             available["input_context"] = input_context or tf.distribute.InputContext()
         with tf.device("/cpu:0"):

@@ -33,6 +33,7 @@ class _NewEvaluation(Trigger):
 
 class _EarlyStoppingHook(Hook):
     phase = Phase.STOP
+    chief_only = True
 
     def __init__(
         self,

@@ -32,8 +32,8 @@ class Program:
     warned: set[str]
 
     @contextlib.contextmanager
-    def new_graph(self) -> Iterator[tf.Graph]:
-        with model.new_graph(self.config) as graph:
+    def new_graph(self, device_fn: Any = None) -> Iterator[tf.Graph]:
+        with model.new_graph(self.config, device_fn) as graph:
             self.create_global_step(graph)
             yield graph
 

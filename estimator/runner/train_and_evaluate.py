@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 from tensorflow.compat import v1
 
-from estimator.runner import exporters
+from estimator import cluster
+from estimator.config import RunConfig, task_of
+from estimator.distributed.board import evaluator_is_there
+from estimator.runner import evaluator_task, exporters, training
 from estimator.runner.core import Estimator, evaluator_of
 from estimator.runner.job_specs import EvalSpec, TrainSpec
 from hooks import Every, Hook, LoopState, Phase
@@ -24,22 +27,43 @@ def train_and_evaluate(
 ) -> Any:
     """Returns (the final evaluation's metrics, what each exporter returned for it).
 
-    For a list of EvalSpecs it returns a list of such pairs.
+    For a list of EvalSpecs it returns a list of such pairs. A task of a cluster that does not
+    evaluate gets ({}, []).
     """
     specs: list[Any] = list(eval_spec) if type(eval_spec) in (list, tuple) else [eval_spec]
     _check(estimator, train_spec, specs)
     evaluations = [_Evaluation(estimator, spec) for spec in specs]
-    listener = _AfterSave(evaluations)
-    timed = [_EverySteps(evaluation) for evaluation in evaluations if evaluation.spec.every_n_steps]
     with evaluator_of(estimator).reusing_graphs():
-        estimator.train(
-            input_fn=train_spec.input_fn,
-            max_steps=train_spec.max_steps,
-            hooks=[*train_spec.hooks, _Connect(evaluations), *timed],
-            saving_listeners=[*train_spec.saving_listeners, listener],
-        )
-        outcomes = [evaluation.conclude() for evaluation in evaluations]
+        if getattr(estimator.config, "task_type", None) == cluster.EVALUATOR:
+            plan = training.plan_of(None, train_spec.max_steps)
+            last_step = evaluator_task.follow(estimator, plan, evaluations)
+        else:
+            last_step = _train(estimator, train_spec, evaluations)
+        outcomes = [evaluation.conclude(last_step) for evaluation in evaluations]
     return outcomes if type(eval_spec) in (list, tuple) else outcomes[0]
+
+
+def _train(
+    estimator: Estimator, train_spec: TrainSpec, evaluations: Sequence[_Evaluation]
+) -> int | None:
+    """Returns the last step, if there was a loop."""
+    timed = [_EverySteps(evaluation) for evaluation in evaluations if evaluation.spec.every_n_steps]
+    estimator.train(
+        input_fn=train_spec.input_fn,
+        max_steps=train_spec.max_steps,
+        hooks=[*train_spec.hooks, _Connect(evaluations), *timed],
+        saving_listeners=[*train_spec.saving_listeners, _AfterSave(evaluations)],
+    )
+    return evaluations[0].loop.step if evaluations[0].loop else None
+
+
+def _evaluates_here(config: RunConfig) -> bool:
+    """In a cluster that is the evaluator's job, or the chief's if there is none."""
+    if not isinstance(config, RunConfig) or not task_of(config).jobs:
+        return True
+    if config.is_chief:
+        return not evaluator_is_there(config)
+    return config.task_type == cluster.EVALUATOR
 
 
 def _check(estimator: Any, train_spec: Any, specs: Sequence[Any]) -> None:
@@ -76,7 +100,7 @@ class _Evaluation:
 
     def run(self, step: int | None, checkpoint: str | None = None, *, final: bool = False) -> None:
         """Evaluates and exports the latest checkpoint, unless that has been done for `step`."""
-        if step is not None and step == self._step:
+        if (step is not None and step == self._step) or not _evaluates_here(self._estimator.config):
             return
         checkpoint = checkpoint or self._estimator.latest_checkpoint()
         self.started_at = time.monotonic()
@@ -92,7 +116,9 @@ class _Evaluation:
         if self.loop is not None and step is not None:
             numbers = {k: float(v) for k, v in metrics.items() if isinstance(v, np.number | float)}
             self.loop.history.record(step, numbers, source=self.source)
-            final = self.loop.max_steps is not None and step >= self.loop.max_steps
+            # Asynchronous workers may still add steps after the chief has reached the limit.
+            last = self.loop.max_steps is not None and step >= self.loop.max_steps
+            final = last and not self._estimator.config.num_ps_replicas
         self._final = final
         self._outcome = (metrics, [self._export(e, metrics, final) for e in spec.exporters])
 
@@ -105,9 +131,11 @@ class _Evaluation:
             is_the_final_export=final,
         )
 
-    def conclude(self) -> Outcome:
+    def conclude(self, last_step: int | None) -> Outcome:
         """Makes sure that the last checkpoint has had its evaluation and its final export."""
-        if self._step is None or self.loop is None or self._step != self.loop.step:
+        if not _evaluates_here(self._estimator.config):
+            return {}, []
+        if self._step is None or self._step != last_step:
             self.run(None, final=True)
         metrics, exported = self._outcome
         if self._final:
@@ -136,6 +164,7 @@ class _EverySteps(Hook):
     """Saves a checkpoint and evaluates it, every `every_n_steps`."""
 
     phase = Phase.CHECKPOINT  # So that the checkpoint has the state that earlier phases left.
+    chief_only = True
 
     def __init__(self, evaluation: _Evaluation) -> None:
         super().__init__(Every(steps=evaluation.spec.every_n_steps))

@@ -44,21 +44,22 @@ def train(
     max_steps: float | None,
 ) -> None:
     config = program.config
-    plan = Plan(steps=_whole(steps), max_steps=_whole(max_steps), max_epochs=1)
+    plan = plan_of(steps, max_steps)
     with contextlib.ExitStack() as stack:
         team = stack.enter_context(distributed.join(config, plan))
         if not team.trains:
             return
         checkpoint = team.store.latest.prefix if team.store.latest else None
-        if checkpoint and max_steps is not None and _saved_step(checkpoint) >= max_steps:
+        done = checkpoint and max_steps is not None and _saved_step(checkpoint) >= max_steps
+        if done and not team.in_step:  # Replicas learn it from the chief, in the loop.
             console.info(f"Nothing to train: {checkpoint} has reached max_steps={max_steps:,}.")
             return
 
-        stack.enter_context(program.new_graph())
+        stack.enter_context(program.new_graph(team.device_fn))
         batch = program.read_input(input_fn, ModeKeys.TRAIN)
         inputs = batch.named_tensors()  # Before model_fn can change the dict of features.
         layout_of_batch = batch.layout()
-        with summary_v2.capture(config.model_dir) as summaries:
+        with summary_v2.capture(config.model_dir, writes=team.is_chief) as summaries:
             model = program.build(batch.features, batch.labels, ModeKeys.TRAIN)
         spec = model.spec
         loss = tf.convert_to_tensor(spec.loss)
@@ -80,7 +81,7 @@ def train(
             for _ in loop.epochs():
                 for _ in loop.steps():
                     loop.run()
-        if loop.loss is None and loop.input_ended and not loop.resumed_input:
+        if loop.loss is None and loop.input_ended and not (loop.resumed_input or team.in_step):
             console.warn(f"Training made no steps: {NO_DATA}")
 
 
@@ -112,6 +113,10 @@ def _summarize_loss(loss: tf.Tensor) -> None:
 
 def _is_loss_tag(tag: tf.Tensor) -> bool:
     return tag.op.type == "Const" and tag.op.get_attr("value").string_val == [b"loss"]
+
+
+def plan_of(steps: float | None, max_steps: float | None) -> Plan:
+    return Plan(steps=_whole(steps), max_steps=_whole(max_steps), max_epochs=1)
 
 
 def _whole(limit: float | None) -> int | None:

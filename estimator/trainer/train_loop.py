@@ -89,6 +89,9 @@ class TrainLoop:
         weights = borrowed_graph.Weights(self._start_from, self._callers_session)
         stack.callback(weights.hand_back)
         stack.enter_context(tf_private.edits_undone(self._graph))
+        team.place(self._graph)
+        if team.master:
+            stack.enter_context(self._graph.device(team.device_fn))
         step = borrowed_graph.step_graph(*self._parts)
         restart_ops = borrowed_graph.input_initializers()
         self._passes.restart_ops = restart_ops

@@ -6,7 +6,6 @@ import pytest
 from absl import flags
 
 import estimator
-from tests.support import make, once
 
 CLUSTER = {"chief": ["localhost:1"], "worker": ["localhost:2"]}
 
@@ -80,8 +79,3 @@ def test_flags_build_a_config_and_beat_the_scripts_defaults():
 def test_a_wrong_flag_is_named(argv):
     with pytest.raises(flags.Error, match=argv[0].partition("=")[0]):
         parse(*argv)
-
-
-def test_distribution_is_refused_and_not_ignored(tmp_path):
-    with pytest.raises(NotImplementedError, match="train_distribute"):
-        make(tmp_path, train_distribute="all_reduce").train(once)

@@ -1,0 +1,276 @@
+"""Asynchronous training: variables live on parameter servers, and each worker updates them."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator import cluster, files
+from estimator.checkpoints.store import CheckpointStore
+from estimator.config import RunConfig, task_of
+from estimator.distributed import peers
+from estimator.distributed.board import Board, describe_failure, failure_of
+from estimator.loop.signals import SignalGuard
+from estimator.loop.team import Idle, Team
+from hooks import Every, Hook, Phase, console, tf_private
+from hooks.triggers import EveryBatches
+
+_LAST_SAVE_SECONDS = 20  # How long a signalled parameter server waits for the chief to save.
+
+
+@contextlib.contextmanager
+def join(config: RunConfig, store: CheckpointStore | None, board: Board) -> Iterator[Team]:
+    if store is not None:
+        with board.leading(store):
+            peers.serve(config)
+            yield _Chief(config, store, board)
+    elif config.task_type == cluster.PS:
+        _serve_variables(config, board)
+        yield Idle(config, None)
+    else:
+        yield from _work(config, board)
+
+
+def _serve_variables(config: RunConfig, board: Board) -> None:
+    peers.serve(config)
+    console.info(f"{task_of(config)} is serving variables.")
+    with SignalGuard() as signals:
+        while signals.received is None and not board.is_over():
+            time.sleep(2 * peers.POLL_SECONDS)
+        # When a whole job is told to end, the chief's last save needs the variables.
+        chief, deadline = task_of(config).chief, time.monotonic() + _LAST_SAVE_SECONDS
+        while signals.received and time.monotonic() < deadline and peers.answers(chief):
+            if board.read(chief).get("status") not in ("training", "stopping"):
+                break
+            time.sleep(peers.POLL_SECONDS)
+    signals.deliver()
+
+
+def _work(config: RunConfig, board: Board) -> Iterator[Team]:
+    peers.serve(config)
+    worker = _Worker(config, board)
+    if not worker.enlist():
+        yield Idle(config, None)
+    else:
+        try:
+            yield worker
+        except v1.train.NanLossDuringTrainingError as error:
+            board.post("failed", **describe_failure(error))
+            raise
+    posted: Any = object()
+    while not board.is_over():  # What the script does next can count on the last checkpoint.
+        if posted != board.attempt:  # A restarted chief asks again.
+            posted = board.attempt
+            board.post("done", stop=worker.stop_for_all)
+        time.sleep(peers.POLL_SECONDS)
+
+
+class _Member(Team):
+    def __init__(self, config: RunConfig, store: CheckpointStore | None, board: Board) -> None:
+        super().__init__(config, store)
+        self._board, self._task = board, task_of(config)
+        self.master, self.owns_variables = config.master, self.is_chief
+        self.session_config = v1.ConfigProto()
+        self.session_config.CopyFrom(config.session_config)
+        if not self.session_config.device_filters:  # So that no worker depends on another.
+            self.session_config.device_filters.extend(["/job:ps", self._task.device])
+        self.device_fn = config.device_fn or v1.train.replica_device_setter(
+            ps_tasks=config.num_ps_replicas,
+            worker_device=f"/job:{self._task.type}/task:{self._task.index}",
+        )
+        self._release: tf.Operation | None = None
+        self._poller = _Poller(self)
+
+    def own_hooks(self) -> list[Hook]:
+        return [self._poller]
+
+    def place(self, graph: tf.Graph) -> None:
+        ops = graph.get_operations()
+        leaders = {op: op.colocation_groups()[0].decode().removeprefix("loc:@") for op in ops}
+        for op in sorted(ops, key=lambda op: leaders[op] != op.name):
+            leader = graph.get_operation_by_name(leaders[op])
+            tf_private.set_device(op, self.device_fn(op) if leader is op else leader.device)
+
+    def prepare(self, loop: Any, signals: Any) -> Any:
+        """With SyncReplicasOptimizer a worker waits for a token, which none that leaves may owe."""
+        for op in v1.get_default_graph().get_operations():
+            if op.type == "FIFOQueueV2" and op.get_attr("shared_name") == b"sync_token_q":
+                self._poller.trigger = EveryBatches(1)
+                tokens = tf.fill([self.config.num_worker_replicas], v1.train.get_global_step())
+                with tf.device(op.device):
+                    self._release = tf.raw_ops.QueueEnqueueManyV2(
+                        handle=op.outputs[0], components=[tokens]
+                    )
+        return signals
+
+    def _free_the_others(self, loop: Any) -> None:
+        if self._release is not None:
+            with contextlib.suppress(tf.errors.CancelledError):  # The chief has closed the queue.
+                loop.session.run(self._release)
+
+    def begin(self, loop: Any) -> None:
+        raise NotImplementedError
+
+    def poll(self, loop: Any) -> None:
+        raise NotImplementedError
+
+    def leave(self, loop: Any) -> None:
+        raise NotImplementedError
+
+
+class _Poller(Hook):
+    phase = Phase.GUARD
+
+    def __init__(self, member: _Member) -> None:
+        super().__init__(Every(seconds=0.25))
+        self._member = member
+
+    def start(self, loop: Any) -> None:
+        self._member.begin(loop)
+
+    def fire(self, loop: Any) -> None:
+        self._member.poll(loop)
+
+    def finish(self, loop: Any) -> None:
+        self._member.leave(loop)
+
+
+class _Chief(_Member):
+    _had_session = False
+
+    def before_session(self) -> None:
+        peers.wait_for(self.config, self._task.peers(cluster.PS))
+        if self._release is not None and self._board.follows_a_run and not self._had_session:
+            # The run before this one closed the token queue, which outlives its session.
+            v1.Session.reset(self.master, config=v1.ConfigProto(device_filters=["/job:ps"]))
+        self._had_session = True
+
+    def begin(self, loop: Any) -> None:
+        self._board.post("training", max_steps=loop.max_steps)
+
+    def _notes(self) -> dict[cluster.Task, dict[str, Any]]:
+        notes = {task: self._board.read(task) for task in self._task.peers(cluster.WORKER)}
+        return {t: n if n.get("attempt") == self._board.attempt else {} for t, n in notes.items()}
+
+    def poll(self, loop: Any) -> None:
+        for task, note in self._notes().items():
+            if note.get("status") == "failed":
+                self._free_the_others(loop)
+                raise failure_of(task, note)
+            if note.get("stop"):
+                loop.request_stop(f"{task} stopped the job: {note['stop']}")
+                loop.stopped_at_limit = False
+
+    def leave(self, loop: Any) -> None:
+        """Waits for the workers, so that the last checkpoint has all their updates."""
+        patience, saved = peers.Patience(self.config), time.monotonic()
+        # At the end of its own data or epochs, the workers still have theirs to finish.
+        while not loop.interrupted and self._release is None and self._has_work_left(loop):
+            busy = [task for task, note in self._notes().items() if note.get("status") != "done"]
+            if not busy:
+                break
+            if time.monotonic() - saved > (self.config.save_checkpoints_secs or 600):
+                saved = self._save_progress(loop)
+            self._spend(patience, [task for task in busy if not peers.answers(task)], loop)
+            time.sleep(peers.POLL_SECONDS)
+        if not loop.interrupted:
+            self._board.post("stopping")
+            self._free_the_others(loop)
+            self._wait_for_those_in_a_step(loop)
+        loop.catch_up()
+
+    def _has_work_left(self, loop: Any) -> bool:
+        self.poll(loop)
+        loop.catch_up()
+        return loop.stopped_at_limit and (loop.max_steps is None or loop.step < loop.max_steps)
+
+    def _save_progress(self, loop: Any) -> float:
+        loop.save_unfinished()
+        return time.monotonic()
+
+    def _spend(self, patience: peers.Patience, missing: list[cluster.Task], loop: Any) -> None:
+        try:
+            patience.spend(missing) if missing else patience.reset()
+        except TimeoutError:
+            self._save_progress(loop)
+            raise
+
+    def _wait_for_those_in_a_step(self, loop: Any) -> None:
+        while not loop.interrupted:
+            self.poll(loop)
+            notes = self._notes()
+            training = [task for task, note in notes.items() if note.get("status") == "training"]
+            if not any(map(peers.answers, training)):
+                if absent := [t for t, note in notes.items() if not note and not peers.answers(t)]:
+                    console.warn(f"The job ends without {', '.join(map(str, absent))}.")
+                return
+            time.sleep(peers.POLL_SECONDS)
+
+
+class _Worker(_Member):
+    stop_for_all: str | None = None
+
+    def __init__(self, config: RunConfig, board: Board) -> None:
+        super().__init__(config, None, board)
+        self._posted: str | None = None
+        self._told_to_stop = False
+
+    def enlist(self) -> bool:
+        """Waits for the chief's weights. Returns False if it is too late to help."""
+        while not self._is_late():
+            if self._board.chief.get("status") == "training":
+                return not self._is_late()  # From here on the chief waits for this worker.
+            time.sleep(peers.POLL_SECONDS)
+        return False
+
+    def _is_late(self) -> bool:
+        if self._board.is_over() or self._board.chief.get("status") == "stopping":
+            return True
+        if self._posted != self._board.attempt:
+            self._posted = self._board.attempt
+            self._board.post("training")
+        return False
+
+    def prepare(self, loop: Any, signals: Any) -> Any:
+        self._unset = v1.report_uninitialized_variables(v1.global_variables())
+        return super().prepare(loop, signals)
+
+    def before_session(self) -> None:
+        """TensorFlow's own wait asks only every 30 seconds, and never gives up on a server."""
+        while peers.wait_for(self.config, self._task.peers(cluster.PS), self._board.is_over):
+            with (
+                contextlib.suppress(*files.RETRIED_ERRORS),
+                v1.Session(self.master, self._unset.graph, self.session_config) as session,
+            ):
+                if not len(session.run(self._unset)):
+                    return
+            time.sleep(5 * peers.POLL_SECONDS)
+        raise RuntimeError(f"The job ended while {self._task} was cut off from it.")
+
+    def begin(self, loop: Any) -> None:
+        loop.max_steps = self._board.chief.get("max_steps", loop.max_steps)
+
+    def poll(self, loop: Any) -> None:
+        if self._is_late():
+            self._told_to_stop = True
+            loop.request_stop("the chief stopped the job")
+
+    def leave(self, loop: Any) -> None:
+        in_step = self._release is not None  # Then the others cannot go on without this one.
+        if not (loop.interrupted or self._told_to_stop) and (in_step or not loop.stopped_at_limit):
+            self.stop_for_all = loop.stop_reason
+            self._board.post("training", stop=self.stop_for_all)
+            self._free_the_others(loop)
+
+    def recover(self, loop: Any, handle: Callable[[], bool]) -> bool:
+        try:
+            return handle()
+        except v1.train.NanLossDuringTrainingError as error:
+            self._board.post("failed", **describe_failure(error))
+            self._free_the_others(loop)
+            raise

@@ -1,0 +1,162 @@
+"""The programs that the tests' clusters run, and the server that forks their tasks.
+
+TensorFlow takes seconds to import, so this imports it once and forks a task for each line of JSON.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.compat import v1
+
+import estimator
+import hooks
+from tests.graphs import Line
+from tests.support import At, X, Y, increment, receiver
+
+IDS = np.random.RandomState(1).randint(0, 20, (64, 2))
+
+
+def model_fn(features, labels, mode, params, config):
+    kind = params.get("optimizer")
+    parts = v1.fixed_size_partitioner(2)
+    table = v1.get_variable("table", [20, 3], partitioner=parts)
+    ids = features.get("ids", IDS[:1])
+    x = features["x"] + tf.reduce_sum(tf.nn.embedding_lookup(table, ids), axis=1)
+    layer = keras.layers.Dense(1, name="dense")
+    output = layer(x)[:, 0]
+    if mode == "infer":
+        return estimator.EstimatorSpec(mode, output)
+    with tf.GradientTape():
+        loss = tf.reduce_mean(tf.square(output - labels))
+    if mode == "eval":
+        return estimator.EstimatorSpec(mode, loss=loss)
+    weights, attached = v1.trainable_variables(), []
+    if config.num_ps_replicas == 2:
+        assert {w.device[:14] for w in weights} == {"/job:ps/task:0", "/job:ps/task:1"}
+    gradients, _ = tf.clip_by_global_norm(tf.gradients(loss, weights), 0.5)
+    if kind == "keras":
+        keras.optimizers.Adam(0.05).apply(gradients, weights)
+        return estimator.EstimatorSpec(mode, loss=loss, train_op=increment())
+    optimizer = v1.train.AdamOptimizer(0.05)
+    if kind == "sync":
+        optimizer = v1.train.SyncReplicasOptimizer(optimizer, config.num_worker_replicas)
+        attached.append(optimizer.make_session_run_hook(config.is_chief))
+    train_op = optimizer.apply_gradients(
+        zip(gradients, weights, strict=True), v1.train.get_global_step()
+    )
+    return estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=attached)
+
+
+class Slow(hooks.Hook):
+    def __init__(self, seconds):
+        super().__init__(hooks.Every(steps=1))
+        self.seconds = seconds
+
+    def fire(self, loop):
+        time.sleep(self.seconds)
+
+
+def _hooks(at=None, action=None, slow=0):
+    actions = {
+        "kill": lambda loop: os.kill(os.getpid(), signal.SIGKILL),
+        "freeze": lambda loop: os.kill(os.getpid(), signal.SIGSTOP),
+        "term": lambda loop: os.kill(os.getpid(), signal.SIGTERM),
+        "stop": lambda loop: loop.request_stop("enough"),
+        "mark": lambda loop: Path(loop.model_dir + ".reached").touch(),
+    }
+    return [*([At(at, actions[action])] if at else []), *([Slow(slow)] if slow else [])]
+
+
+def train(directory, *, max_steps=20, rows=(16,), batches=None, nan_at=None, **options):
+    """Each step's 16 examples are split among the workers as `rows` says."""
+
+    def input_fn(input_context=None):
+        rank = input_context.input_pipeline_id if input_context else 0
+        start, end = sum(rows[: rank % len(rows)]), sum(rows[: rank % len(rows) + 1])
+        data = tf.data.Dataset.from_tensor_slices(({"x": X, "ids": IDS}, Y)).repeat().batch(16)
+        data = data.enumerate().map(
+            lambda n, b: (b[0], b[1] + tf.where(tf.equal(n, nan_at or -1), np.nan, 0.0))
+        )
+        data = data.map(lambda *b: tf.nest.map_structure(lambda t: t[start:end], b))
+        return data.take(-1 if batches is None else batches)
+
+    strategy = options.get("strategy")
+    if strategy == "multi_worker":
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    config = estimator.RunConfig(
+        directory,
+        tf_random_seed=options.get("seed", 1),
+        save_checkpoints_steps=5,
+        train_distribute=strategy,
+        **options.get("config", {}),
+    )
+    model = estimator.Estimator(model_fn, config=config, params=options)
+    attached = _hooks(options.get("at"), options.get("action"), options.get("slow", 0))
+    attached += [hooks.NanHook(max_rollbacks=1)] * options.get("skip_nan", False)
+    if options.get("early"):
+        attached.append(
+            estimator.experimental.stop_if_lower_hook(model, "loss", 1e9, run_every_secs=0.1)
+        )
+    if not options.get("evaluate"):
+        for limit in max_steps if isinstance(max_steps, list) else [max_steps]:
+            model.train(input_fn, attached, max_steps=limit)
+        return
+    exporter = estimator.FinalExporter("final", receiver)
+    evaluation = estimator.EvalSpec(input_fn, 1, None, None, exporter, 0, 0)
+    estimator.train_and_evaluate(
+        model, estimator.TrainSpec(input_fn, max_steps, attached), evaluation
+    )
+
+
+def train_epochs(directory, *, workers=1):
+    rank = estimator.RunConfig().global_id_in_cluster
+    line = Line()
+    data = [(X[n : n + 16][rank::workers], Y[n : n + 16][rank::workers]) for n in range(0, 64, 16)]
+    attached = [
+        hooks.ValidationHook([(X, -Y)]),
+        hooks.PlateauHook(line.rate, patience=1, factor=0.5),
+        hooks.KeepBestHook(),
+    ]
+    line.trainer(directory, data=data, hooks=attached).train(max_epochs=4)
+
+
+def _task(job):
+    log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ["TF_CONFIG"] = json.dumps(job["tf_config"])
+    try:
+        globals()[job["program"]](**job["options"])
+    except SystemExit as error:
+        return error.code
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def serve():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for line in sys.stdin:
+        job = json.loads(line)
+        if os.fork() == 0:  # It waits for the task, and writes down how that ended.
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            pid = os.fork()
+            if pid == 0:
+                os._exit(_task(job))
+            print(pid, flush=True)
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            Path(job["log"] + ".status").write_text(f"{status}\n")
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,118 @@
+"""Synchronous workers, as real processes."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from tests.estimator.distributed import programs
+from tests.graphs import saved
+from tests.support import curve
+
+TWO = {"chief": 1, "worker": 1}
+HALVES = {"rows": [8, 8]}
+
+
+def assert_same_weights(found, expected):
+    found, expected = saved(found), saved(expected)
+    assert found.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-5, err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("alone")
+    programs.train(directory)
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("counts", "options"),
+    [
+        (TWO, HALVES),
+        ({"worker": 3}, {"rows": [9, 2, 5], "strategy": "all_reduce", "optimizer": "keras"}),
+        (TWO, {**HALVES, "strategy": "multi_worker"}),
+        (
+            {"master": 1, "worker": 1},
+            {**HALVES, "max_steps": [7, 7, 20], "config": {"resume_input": "always"}},
+        ),
+    ],
+    ids=["halves", "uneven batches", "strategy", "several calls"],
+)
+def test_workers_reach_the_weights_of_one_on_whole_batches(counts, options, cluster, tmp_path):
+    job = cluster(counts, **options)
+    job.start_all(**{job.names[-1]: {"seed": 2}}).succeeds()  # It must start from the chief's.
+    programs.train(tmp_path / "alone", optimizer=options.get("optimizer"))
+    assert_same_weights(job.directory, tmp_path / "alone")
+
+
+def test_a_short_shard_ends_the_input_for_all_and_the_evaluator_exports_the_end(cluster, alone):
+    job = cluster({**TWO, "evaluator": 1}, **HALVES, max_steps=99, evaluate=True, optimizer="keras")
+    job.start_all(worker0={"batches": 12}).succeeds()
+    assert saved(job.directory)["global_step"] == saved(job.directory)["adam/iteration"] == 12
+    assert "The input of worker 0" in job.tasks["chief0"].log
+    assert max(curve(job.directory / "eval", "loss")) == 12
+    assert len(list((job.directory / "export" / "final").iterdir())) == 1
+    assert "Exported" in job.tasks["evaluator0"].log and "eval at" not in job.tasks["chief0"].log
+
+
+def test_an_empty_shard_does_not_hang(cluster):
+    job = cluster(TWO, **HALVES).start_all(worker0={"batches": 0}).succeeds()
+    assert saved(job.directory)["global_step"] == 0
+
+
+def test_a_stop_on_any_worker_stops_all_at_that_step(cluster):
+    job = cluster(TWO, **HALVES).start_all(worker0={"at": 7, "action": "stop"}).succeeds()
+    assert "stopped at step 7: worker 0" in job.tasks["chief0"].log
+    assert saved(job.directory)["global_step"] == 7
+
+
+def test_a_nan_on_a_worker_stops_all_with_its_cause_or_is_skipped_by_all(cluster):
+    job = cluster(TWO, **HALVES).start_all(worker0={"nan_at": 7})
+    assert job.statuses() == [1, 1]
+    for task in job.tasks.values():
+        assert "NanLossDuringTrainingError" in task.log and "labels tensor has 8 nan" in task.log
+    assert saved(job.directory)["global_step"] == 5
+    job = cluster(TWO, **HALVES, skip_nan=True).start_all(worker0={"nan_at": 7}).succeeds()
+    assert saved(job.directory)["global_step"] == 20
+
+
+@pytest.mark.parametrize(
+    ("victim", "action", "status", "words"),
+    [
+        ("worker0", "kill", 1, "is gone"),
+        ("chief0", "kill", 1, "is gone"),
+        ("worker0", "freeze", 1, "has not answered for peer_timeout_secs=1"),
+        ("worker0", "term", 143, "stopped at step 13: received SIGTERM"),
+    ],
+)
+def test_the_loss_of_a_peer_ends_the_others_and_the_group_resumes(
+    victim, action, status, words, cluster, alone
+):
+    job = cluster(TWO, **HALVES, config={"peer_timeout_secs": 1})
+    job.start_all(**{victim: {"at": 12, "action": action}})
+    survivor = job.tasks["chief0" if victim == "worker0" else "worker0"]
+    assert survivor.wait() == status and words in survivor.log
+    if status == 1:
+        assert job.jobs[victim[:-1]][0] in survivor.log.splitlines()[-2]
+    if action == "freeze":
+        programs.os.kill(job.tasks[victim].pid, signal.SIGKILL)
+    job.statuses()
+    job.start_all().succeeds()
+    assert_same_weights(job.directory, alone)
+    assert job.start("worker0").wait() == job.start("chief0").wait() == 0  # After the end.
+
+
+def test_a_peer_that_never_comes_is_named(cluster):
+    job = cluster(TWO, config={"session_creation_timeout_secs": 1})
+    chief = job.start("chief0")
+    assert chief.wait() == 1
+    assert f"worker 0 ({job.jobs['worker'][0]}) did not come within 1 seconds" in chief.log
+
+
+def test_a_trainer_validates_and_anneals_in_step(cluster, tmp_path):
+    job = cluster(TWO, "train_epochs", workers=2).start_all().succeeds()
+    programs.train_epochs(tmp_path / "alone")
+    assert_same_weights(job.directory, tmp_path / "alone")
+    assert saved(job.directory)["rate"] == pytest.approx(0.1 / 8)

@@ -1,0 +1,91 @@
+"""What needs no second process: finding gradients, MirroredStrategy and wrong descriptions."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.compat import v1
+
+import estimator
+from estimator.graphs import gradients
+from tests.support import forever, make, python
+
+MIRRORED = """
+import sys, numpy as np, tensorflow as tf, estimator
+from tests.estimator.distributed.programs import IDS, X, Y, model_fn
+from tests.graphs import saved
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+def input_fn(input_context):
+    data = tf.data.Dataset.from_tensor_slices(({"x": X, "ids": IDS}, Y)).repeat()
+    return data.batch(input_context.get_per_replica_batch_size(16), drop_remainder=True)
+
+class Devices(estimator.SessionRunHook):
+    def begin(self):
+        print(any("CPU:1" in op.device for op in tf.compat.v1.get_default_graph().get_operations()))
+
+found = []
+for name, strategy in ("one", None), ("two", tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])):
+    config = estimator.RunConfig(f"{sys.argv[1]}/{name}", 1, train_distribute=strategy)
+    estimator.Estimator(model_fn, config=config, params={}).train(input_fn, [Devices()], 20)
+    found.append(saved(config.model_dir))
+print(max(np.abs(np.subtract(found[0][key], found[1][key])).max() for key in found[0]))
+"""
+
+
+def test_mirrored_replicas_reach_the_weights_of_one_device_on_whole_batches(tmp_path):
+    done = python("-c", MIRRORED, tmp_path)
+    assert done.returncode == 0, done.stderr
+    one, two, difference = done.stdout.split()
+    assert (one, two) == ("False", "True") and float(difference) < 1e-5
+
+
+def test_a_tapes_gradients_are_found_and_a_gradient_penalty_is_left_alone():
+    with tf.Graph().as_default() as graph:
+        x, ids = v1.placeholder(tf.float32, [None, 2]), v1.placeholder(tf.int32, [None])
+        w, table = tf.Variable(np.ones((2, 1), "f")), tf.Variable(np.ones((5, 2), "f"))
+        with tf.GradientTape() as tape:
+            output = tf.tanh((x + tf.gather(table, ids)) @ w)
+            loss = tf.reduce_sum(output) + tf.reduce_sum(tf.gradients(output, x)[0] ** 2)
+        dense, sparse = tape.gradient(loss, [w, table])
+        v1.train.AdagradOptimizer(1).apply_gradients([(dense, w), (sparse, table)])
+        (found,) = gradients.find(graph)
+    assert [t.name for t in found.tensors()] == [
+        dense.name,
+        sparse.values.name,
+        sparse.indices.name,
+    ]
+
+
+def test_gradients_that_cannot_be_reached_are_refused():
+    with tf.Graph().as_default() as graph:
+        x, w = v1.placeholder(tf.float32, [None], "x"), v1.get_variable("w", [])
+        tf.function(lambda x: w.assign_sub(tf.gradients(tf.reduce_sum(x * w), w)[0]))(x)
+        with pytest.raises(ValueError, match=r"changes w from x inside a tf\.function"):
+            gradients.find(graph)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "config", "words"),
+    [
+        ({"ps": ["host"]}, {}, r"cluster.ps\[0\] is 'host'"),
+        ({"worker": ["host:1"]}, {}, r"cluster.worker\[0\] is 'host:1'. Each task needs"),
+        ({"ps": ["host:2"], "workers": ["host:3"]}, {}, "cluster.workers is no job"),
+        ({"ps": ["host:2"]}, {"train_distribute": "all_reduce"}, 'Drop either "ps" or'),
+        ({}, {"train_distribute": "allreduce"}, 'train_distribute must be "all_reduce"'),
+    ],
+)
+def test_a_wrong_cluster_names_the_field(jobs, config, words, tmp_path, monkeypatch):
+    task = {"type": "chief", "index": 0}
+    monkeypatch.setenv(
+        "TF_CONFIG", json.dumps({"cluster": {"chief": ["host:1"], **jobs}, "task": task})
+    )
+    with pytest.raises(ValueError, match=words):
+        make(tmp_path, **config).train(forever, steps=1)
+
+
+def test_all_reduce_without_a_cluster_is_one_worker(tmp_path):
+    model = make(tmp_path, train_distribute="all_reduce").train(forever, steps=3)
+    assert isinstance(model, estimator.Estimator) and model.get_variable_value("global_step") == 3

@@ -1,0 +1,85 @@
+"""Asynchronous workers and their servers, as real processes."""
+
+import os
+import signal
+
+import pytest
+
+from hooks import events
+from tests.graphs import saved
+from tests.support import curve, wait_until
+
+SMALL = {"chief": 1, "worker": 1, "ps": 1}
+
+
+def test_every_task_ends_by_itself_and_the_last_checkpoint_has_every_step(cluster):
+    job = cluster({**SMALL, "ps": 2, "evaluator": 1}, max_steps=None, evaluate=True)
+    job.start_all(chief0={"batches": 10}, worker0={"batches": 30, "slow": 0.02}, evaluator0={})
+    job.succeeds()
+    assert saved(job.directory)["global_step"] == max(curve(job.directory / "eval", "loss")) == 40
+    assert len(list((job.directory / "export" / "final").iterdir())) == 1
+    assert len(events.event_files(str(job.directory))) == 1
+    assert "Saved" not in job.tasks["worker0"].log
+
+
+@pytest.mark.parametrize("optimizer", ["keras", "sync"])
+def test_a_script_may_train_twice_with_any_optimizer(optimizer, cluster):
+    job = cluster(SMALL, max_steps=[20, 40], optimizer=optimizer).start_all().succeeds()
+    assert 40 <= saved(job.directory)["global_step"] <= 42
+    assert "limit of 40 steps" in job.tasks["chief0"].log
+
+
+@pytest.mark.parametrize("victim", ["worker0", "chief0", "ps0"])
+def test_a_killed_task_is_restarted_and_training_finishes(victim, cluster):
+    job = cluster(SMALL, max_steps=150, slow=0.03).start_all(worker0={"at": 20, "action": "mark"})
+    wait_until(job.directory.with_suffix(".reached").exists)
+    os.kill(job.tasks[victim].pid, signal.SIGKILL)
+    job.tasks[victim].wait()
+    job.start(victim)
+    job.succeeds()
+    assert 150 <= saved(job.directory)["global_step"] <= 151
+    expected = {"worker0": "limit of 150", "chief0": "Resuming from", "ps0": "a new session"}
+    assert expected[victim] in job.tasks["chief0"].log
+    assert job.start("worker0").wait() == job.start("ps0").wait() == 0  # After the end.
+
+
+def test_a_nan_on_a_worker_stops_every_task(cluster):
+    job = cluster(SMALL, max_steps=10**6).start_all(worker0={"nan_at": 3})
+    assert job.statuses() == [1, 1, 1]
+    assert all("labels tensor has 16 nan" in task.log for task in job.tasks.values())
+
+
+@pytest.mark.parametrize(
+    ("options", "own", "words"),
+    [
+        ({"evaluate": True, "early": True}, {}, "early stopping, as loss was"),
+        ({}, {"worker0": {"at": 1, "action": "stop"}}, "stopped the job: enough"),
+    ],
+)
+def test_early_stopping_stops_every_task(options, own, words, cluster):
+    counts = {**SMALL, "evaluator": 1} if options else SMALL
+    job = cluster(counts, max_steps=10**6, slow=0.05, **options).start_all(**own).succeeds()
+    assert words in job.tasks["chief0"].log
+
+
+@pytest.mark.parametrize(
+    ("name", "missing"), [("chief0", "ps"), ("worker0", "chief"), ("ps0", "chief")]
+)
+def test_a_peer_that_never_comes_is_named(name, missing, cluster):
+    job = cluster(SMALL, config={"session_creation_timeout_secs": 1})
+    task = job.start(name)
+    assert task.wait() == 1 and f"({job.jobs[missing][0]}) did not come" in task.log
+
+
+def test_a_finished_job_goes_on_under_a_higher_limit(cluster):
+    job = cluster(SMALL).start_all().succeeds()
+    for name in ("ps0", "worker0", "chief0"):
+        job.start(name, max_steps=60, slow=0.05)
+    job.succeeds()
+    assert saved(job.directory)["global_step"] >= 60 and "step " in job.tasks["worker0"].log
+
+
+def test_a_trainer_runs_on_parameter_servers(cluster):
+    job = cluster(SMALL, "train_epochs", workers=2).start_all().succeeds()
+    assert saved(job.directory)["global_step"] == 32
+    assert len(curve(job.directory / "eval", "loss")) == 4
