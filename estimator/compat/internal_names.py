@@ -10,7 +10,7 @@ from estimator import api, config, experimental, export, inputs, tpu
 from estimator.canned import old_names
 from estimator.checkpoints import warm_start
 from estimator.compat import old_modules, public_names, tf_private
-from estimator.compat.internals import executor, export_filters, functions, stopping
+from estimator.compat.internals import executor, export_filters, functions, profiler, stopping
 from estimator.compat.public_names import pick
 from estimator.export import outputs, receivers
 from estimator.graphs import model
@@ -179,6 +179,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "removed.distribute.estimator_training": {
         "should_run_distribute_coordinator": lambda config: False
     },
+    "removed.eager.profiler": pick(profiler),
     "removed.tpu.async_checkpoint": {"AsyncCheckpointSaverHook": v1.train.CheckpointSaverHook},
     "removed.tpu.tpu_config": _TPU_CONFIG,
     "removed.tpu.tpu_estimator": _TPU_ESTIMATOR,

@@ -30,7 +30,7 @@ _ROOTS = {
 }
 _REMOVED = (
     r"tpu\.(?:tpu_config|tpu_estimator|async_checkpoint)"
-    r"|training\.(?:gen_)?training_ops|distribute\.estimator_training"
+    r"|training\.(?:gen_)?training_ops|distribute\.estimator_training|eager\.profiler"
 )
 # The first pattern that matches the start of an imported name gives the root of its key.
 _SPELLINGS = {

@@ -46,6 +46,8 @@ TF2 = {
     "from tensorflow.python.estimator.export import export_lib as x\n"
     "e = x.EXPORT_TAG_MAP['infer'], x.get_temp_export_dir('a/1')": "(['serve'], b'a/temp-1')",
     "from tensorflow.python.estimator import util; e = util.fn_args(lambda a, b: 0)": "('a', 'b')",
+    "from tensorflow.python.eager import profiler; import glob; profiler.start()\n"
+    "profiler.save('log', profiler.stop()); e = glob.glob('log/plugins/*/*/*')": "xplane.pb",
 }
 TF1 = {
     "import estimator.compat; estimator.compat.install(tf1=True); e = 0": "0",
