@@ -12,7 +12,8 @@ from model_zoo.agents import dqn, job, trpo, vpg
 def _q_learning(**variant: bool) -> job.Recipe:
     return job.Recipe(
         model_fn=dqn.model_fn,
-        params={"hidden_units": (128, 128), "learning_rate": 1e-3, **variant},
+        # Falls are rare and large errors, which a narrow Huber loss would treat as outliers.
+        params={"hidden_units": (128, 128), "huber_delta": 100.0, **variant},
         batch_size=64,
         replay_capacity=100_000,
         exploration=rl.EpsilonGreedy(1.0, final=0.04, decay_timesteps=8000),
