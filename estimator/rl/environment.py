@@ -77,7 +77,7 @@ class Environment:
             if 0 <= action < space.n:
                 return int(action) + self._first_action
         elif np.shape(action) == space.shape and np.isfinite(action).all():
-            return np.asarray(action.clip(space.low, space.high), self._action_dtype)
+            return np.asarray(np.clip(action, space.low, space.high), self._action_dtype)
         raise ValueError(
             f"The agent chose the action {action} {self._where()}, and the actions are {space}. "
             "Check model_fn's action and the exploration; after a nan, lower the learning rate."

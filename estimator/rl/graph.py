@@ -81,6 +81,11 @@ class Algorithm:
 
         def call() -> EstimatorSpec:
             spec = self._call(labels.observation, labels, ModeKeys.TRAIN, spaces.action, config)
+            if spec.loss is None or spec.train_op is None:
+                raise ValueError(
+                    "model_fn was called to train, but its AgentSpec lacks a loss or a train_op. "
+                    "Give both whenever labels is not None."
+                )
             specs.append(spec)
             return EstimatorSpec(
                 ModeKeys.TRAIN,

@@ -101,7 +101,7 @@ def train(
 
 
 def _refuse_cluster(config: RunConfig) -> None:
-    if config.master or not config.is_chief or config.train_distribute is not None:
+    if config.cluster_spec or not config.is_chief or config.train_distribute is not None:
         cause = "train_distribute is set" if config.train_distribute else "TF_CONFIG has a cluster"
         raise ValueError(f"{cause}, but an agent trains in one process. Unset it.")
 

@@ -22,7 +22,20 @@ def read(kind: type[Settings], params: Mapping[str, Any]) -> Settings:
     for name, value in params.items():
         if type(defaults[name]) in (int, float):
             _check_number(name, value, whole=isinstance(defaults[name], int))
+        elif isinstance(defaults[name], bool) and not isinstance(value, bool):
+            raise ValueError(f"params[{name!r}] must be True or False; got {value!r}.")
+        elif isinstance(defaults[name], tuple) and not _are_widths(value):
+            raise ValueError(
+                f"params[{name!r}] must be a list of whole numbers above 0, such as "
+                f"{list(defaults[name])}; got {value!r}."
+            )
     return kind(**params)
+
+
+def _are_widths(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(
+        isinstance(width, numbers.Integral) and int(width) > 0 for width in value
+    )
 
 
 def _check_number(name: str, value: Any, *, whole: bool) -> None:
