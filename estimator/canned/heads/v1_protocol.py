@@ -124,7 +124,8 @@ class SingleHeadV1(Task, HeadV1):
             else:
                 train_op = optimizer.minimize(loss, global_step=v1.train.get_global_step())
             train_op = training.append_update_ops(train_op)
-        self._summarise(loss, parts, extra)
+            # In this scope, because programs log the average loss by its name, "head/truediv".
+            self._summarise(loss, parts, extra)
         return _TPUEstimatorSpec(ModeKeys.TRAIN, predictions, loss, train_op)
 
     def _eval_metrics(self, predictions: dict[str, Any], parts: LossSpec, extra: Any) -> Any:

@@ -82,6 +82,9 @@ TF1 = {
     "e = y.shape.as_list(), len(fw)": "([1, 2, 8], 2)",
     "z = tf.contrib.seq2seq.sequence_loss(tf.zeros([1, 2, 4]), [[0, 1]], tf.constant([[1., 0]]))\n"
     "e = round(float(s.run(tf.exp(z))), 3)": "4.0",
+    "model = tf.estimator.LinearClassifier([tf.feature_column.numeric_column('x')])\n"
+    "tf.train.create_global_step(); model.model_fn({'x': [[1.]]}, [[1]], 'train', model.config)\n"
+    "e = s.graph.get_tensor_by_name('linear/head/truediv:0')": "shape=()",
     "head = tf.contrib.estimator.regression_head()\n"
     "spec = head.create_estimator_spec({}, 'eval', tf.ones([2, 1]), tf.fill([2, 1], 3.0))\n"
     "e = float(s.run(spec.loss))": "4.0",

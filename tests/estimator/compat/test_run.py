@@ -79,6 +79,18 @@ def test_child_processes_get_tf_estimator_too(tmp_path):
     assert run(tmp_path, "train.py").stdout.splitlines() == ["[True, '1']"] * 4
 
 
+def test_it_serves_as_the_command_of_estimator_launch(tmp_path):
+    program = (
+        "import json, os, tensorflow_estimator\n"
+        "open(json.loads(os.environ['TF_CONFIG'])['task']['type'], 'w').close()"
+    )
+    write(tmp_path, {"train.py": program})
+    command = [sys.executable, *COMMAND, "train.py"]
+    done = python("-m", "estimator", "launch", "--workers=2", "--", *command, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "chief").exists() and (tmp_path / "worker").exists()
+
+
 def test_a_child_in_another_environment_is_left_alone(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     probe = "import importlib.util as u; print(u.find_spec('tensorflow_estimator'))"
