@@ -120,8 +120,10 @@ class RunConfig(config.RunConfig):
         if master is not None and cluster is not None:
             raise ValueError(f"master={master!r} and cluster are both set. Give only one.")
         self._tpu_config = tpu_config or TPUConfig()
-        self._given_master = master if cluster is None else cluster.master()
-        self._given_evaluation_master = evaluation_master
+        master = master if cluster is None else cluster.master()
+        # "local" is TensorFlow's older word for this process.
+        self._given_master = "" if master == "local" else master
+        self._given_evaluation_master = "" if evaluation_master == "local" else evaluation_master
         self._cluster = cluster
         super().__init__(**kwargs)
 

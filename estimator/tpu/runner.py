@@ -103,6 +103,15 @@ class TPUEstimator(Estimator):
             _put(params, "batch_size", self.__batch_sizes[mode])
         return params
 
+    def _train_model(self, *args: Any, **kwargs: Any) -> None:
+        self._require_no_tpu(ModeKeys.TRAIN)
+        if self._config.master and not self._config.cluster_spec:
+            raise NotImplementedError(
+                f"The master is {self._config.master!r}, but training on a remote host is "
+                "not supported. Leave out master and cluster; describe a cluster in TF_CONFIG."
+            )
+        super()._train_model(*args, **kwargs)
+
     def _require_no_tpu(self, mode: str) -> None:
         off_tpu = _exporting.get() or (mode == ModeKeys.EVAL and not self.__eval_on_tpu)
         if self.__use_tpu and not off_tpu:

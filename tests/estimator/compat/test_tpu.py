@@ -56,7 +56,7 @@ def test_replace_keeps_the_class_and_the_tpu_settings():
     config = tpu.RunConfig(master="local").replace(tpu_config=tpu.TPUConfig(7), tf_random_seed=2)
     config = config.replace(save_summary_steps=5)
     assert (config.tpu_config.iterations_per_loop, config.tf_random_seed) == (7, 2)
-    assert (config.master, config.evaluation_master) == ("local", "local")
+    assert (config.master, config.evaluation_master) == ("", "")
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,13 @@ def test_replace_keeps_the_class_and_the_tpu_settings():
         (lambda d: make(d).train(support.once), ValueError, "input_fn needs .* params"),
         (lambda d: make(d, support.linear).train(input_fn), ValueError, "model_fn needs"),
         (lambda d: tpu.TPUEstimator(model_fn, d, estimator.RunConfig()), ValueError, "tpu.RunC"),
+        (
+            lambda d: tpu.TPUEstimator(
+                model_fn, d, tpu.RunConfig(master="unused"), use_tpu=False
+            ).train(input_fn),
+            NotImplementedError,
+            "Leave out master",
+        ),
         (lambda d: tpu.TPUConfig(iterations_per_loop="x"), ValueError, "iterations_per_loop"),
         (lambda d: tpu.TPUConfig(num_shards=0), ValueError, "num_shards"),
         (lambda d: tpu.TPUEstimatorSpec("eval", eval_metrics=(len,)), ValueError, "a list or dict"),
