@@ -38,7 +38,8 @@ def _environment():
 
 
 def run_ours(name):
-    command = [sys.executable, "-m", "estimator", "run", *["--tf1"] * name.startswith("tf1")]
+    options = ["--tf1"] if name.startswith("tf1") else []
+    command = [sys.executable, "-m", "estimator", "run", *options]
     return _run(command, name, {**_environment(), "PYTHONPATH": str(HERE.parent.parent)})
 
 
