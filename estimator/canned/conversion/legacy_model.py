@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import keras_objects
@@ -58,11 +57,17 @@ class LegacyRebuilder:
         """Compiling renames a metric after its output, so each graph needs copies of them."""
 
         def fresh(value: Any) -> Any:
+            # A model that was loaded has None for an output with no metrics, which TF1 refuses.
+            if isinstance(value, dict):
+                return {key: fresh(inner) or [] for key, inner in value.items()}
+            if isinstance(value, list | tuple):
+                nested = any(isinstance(inner, list | tuple) for inner in value)
+                return [fresh(inner) or [] for inner in value if nested or inner is not None]
             is_object = isinstance(value, self._keras.metrics.Metric)
             return type(value).from_config(value.get_config()) if is_object else value
 
-        metrics = {key: self._compiled[key] for key in ("metrics", "weighted_metrics")}
-        return {**self._compiled, **tf.nest.map_structure(fresh, metrics)}
+        metrics = {key: fresh(self._compiled[key]) for key in ("metrics", "weighted_metrics")}
+        return {**self._compiled, **metrics}
 
     def _clone(self, features: Any, labels: Any, mode: str) -> Any:
         model, floatx = self._model, self._keras.backend.floatx()

@@ -46,7 +46,7 @@ class LinearModel(keras.Model):  # type: ignore[name-defined]
         return self._sum.bias
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, features: Any) -> tf.Tensor:
+    def call(self, features: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         if self._sum is None:
             with tf.init_scope(), v1.variable_scope(self.name, auxiliary_name_scope=False):
                 self._sum = self._make()
@@ -81,7 +81,7 @@ class RNNModel(keras.Model):  # type: ignore[name-defined]
         self._logits_layer = keras.layers.Dense(units, activation, name="logits")
 
     @tf.autograph.experimental.do_not_convert
-    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         """Returns the logits. Those for each step carry the mask of real steps."""
         columns.check_features(inputs)
         with v1.name_scope("sequence_input_layer"):

@@ -28,14 +28,17 @@ def test_a_keras_3_model_trains_and_evaluates_as_it_does_itself(tmp_path):
     assert converted.evaluate(input_fn) == pytest.approx({**expected, "global_step": 2}, rel=1e-4)
 
 
-def test_a_tf_keras_model_keeps_its_statistics_and_its_metrics_names(tmp_path):
+def test_a_saved_tf_keras_model_keeps_its_statistics_and_its_metrics_names(tmp_path):
     inputs = tf_keras.Input((3,), name="x")
     normal = tf_keras.layers.BatchNormalization(moving_mean_initializer="random_normal")(inputs)
     model = tf_keras.Model(inputs, [tf_keras.layers.Dense(1, name=n)(normal) for n in "pq"])
     model.compile("adam", "mse", metrics={"p": [tf_keras.metrics.MeanAbsoluteError(name="error")]})
     expected = np.abs(model(X)[0] - W[:, None]).mean()
+    model.save(tmp_path / "saved", save_traces=False)
     converted = estimator.model_to_estimator(
-        model, model_dir=tmp_path, metric_names_map={"p_error": "error"}
+        keras_model_path=tmp_path / "saved",
+        model_dir=tmp_path,
+        metric_names_map={"p_p_error": "error"},  # Saving adds one "p_", and compiling one.
     )
     for _ in range(2):
         found = converted.evaluate(lambda: ({"x": X}, {"p": W[:, None], "q": W[:, None]}), steps=1)

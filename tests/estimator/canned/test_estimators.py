@@ -119,3 +119,14 @@ class HeadsOfOnesOwn(tf.test.TestCase):
         assert head.loss([[1.0]], [[3.0]]) == 8
         metrics = head.update_metrics(head.metrics(), {}, [[3.0]], [[1.0]])
         assert {key: metric.result() for key, metric in metrics.items()} == {"average_loss/d": 8}
+
+
+def test_the_linear_model_runs_eagerly_and_lists_its_weights():
+    model = old_names.MODULES["canned.linear"]["LinearModel"](COLUMNS, name="wide")
+    model({"x": X})
+    model.set_weights([np.array([[2.0]]), np.array([1.0])])
+    assert [v.name for v in model.trainable_variables] == [
+        "wide/x/weights:0",
+        "wide/bias_weights:0",
+    ]
+    np.testing.assert_allclose(model({"x": X}), 2 * X + 1, atol=1e-6)
