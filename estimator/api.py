@@ -28,6 +28,8 @@ from estimator.canned.heads.regression import (
 from estimator.canned.parsing import classifier_parse_example_spec, regressor_parse_example_spec
 from estimator.checkpoints.warm_start import WarmStartSettings
 from estimator.config import RunConfig
+from estimator.graph_optimizer.datasets import GraphDataset
+from estimator.graph_optimizer.optimizer import GraphOptimizer
 from estimator.runner.add_metrics import add_metrics
 from estimator.runner.best_checkpoints import BestCheckpointExporter
 from estimator.runner.core import Estimator
@@ -86,6 +88,8 @@ __all__ = [
     "FinalOpsHook",
     "GlobalStepWaiterHook",
     "GradientAccumulationOptimizer",
+    "GraphDataset",
+    "GraphOptimizer",
     "Head",
     "LatestExporter",
     "LinearClassifier",

@@ -1,0 +1,93 @@
+"""The hook with which replicas validate together, each on its own rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from tensorflow.compat import v1
+
+from estimator.checkpoints.values import Assigner
+from estimator.config import RunConfig
+from estimator.distributed import collectives
+from estimator.graph_optimizer.measures import Measures
+from hooks import Hook, Phase, Trigger, graph_walk
+from hooks.events import EventWriter
+from hooks.feeding import Feeder
+from hooks.triggers import watched_metrics
+
+
+def check_same_everywhere(trigger: Trigger | None) -> None:
+    """Raises ValueError for a trigger that could be due on one replica and not on another."""
+    own_metrics = [name for name in watched_metrics(trigger) if not name.startswith("eval/")]
+    if own_metrics or _reads_clock(trigger):
+        raise ValueError(
+            f"checkpoint_trigger={trigger!r} also validates, which all workers do together, but "
+            "each has its own clock and training metrics. Count steps or epochs."
+        )
+
+
+def _reads_clock(trigger: Any) -> bool:
+    parts = [getattr(trigger, side) for side in ("first", "second") if hasattr(trigger, side)]
+    return getattr(trigger, "seconds", None) is not None or any(map(_reads_clock, parts))
+
+
+class SharedValidationHook(Hook):
+    """Records "eval/<metric>" when `trigger` is due, and at the end."""
+
+    phase = Phase.EVALUATE
+
+    def __init__(
+        self,
+        batches: Callable[[], Iterator[list[np.ndarray]]],
+        measures: Measures,
+        feeds: Mapping[str, Any],
+        trigger: Trigger | None,
+        config: RunConfig,
+    ) -> None:
+        super().__init__(trigger)
+        self._batches, self._measures, self._feeds, self._config = batches, measures, feeds, config
+        self._writer: EventWriter | None = None
+        self._validated_step: int | None = None
+
+    def build(self, loop: Any) -> None:
+        step = loop.step_graph
+        self._feeder = Feeder(v1.get_default_graph(), step.batch)
+        names = [f"eval/{name}" for name in self._measures.names]
+        loop.history.expect(names)
+        loop.history.on_bar += names[-1:]
+        # What a step writes without a gradient, like batch norm's statistics, differs by replica.
+        updates = graph_walk.ancestors(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
+        updates |= graph_walk.ancestors([step.loss])
+        written = {variable for op in updates for variable in graph_walk.variables_written(op)}
+        self._drifting = Assigner(v for v in v1.global_variables() if v.op in written)
+
+    def fire(self, loop: Any) -> None:
+        self._validated_step, session = loop.step, loop.session
+        if self._config.master and self._drifting.variables:
+            self._drifting.assign(session, loop.from_chief(lambda: self._drifting.read(session)))
+        fixed = self._feeder.feeds(self._feeds)
+        batches = (({**fixed, **self._feeder.batch(b)}, len(b[0])) for b in self._batches())
+        totals = self._measures.totals(session, loop.compute, batches)
+        if self._config.master:
+            loop.from_chief(lambda: None)  # A worker that has failed is heard of here.
+            totals = collectives.channel(self._config).sum(totals)
+        if not totals[0]:
+            raise ValueError("The validation data has no rows. Give some, or leave it out.")
+        values = self._measures.results(session, totals)
+        if loop.is_chief:
+            self._writer = self._writer or EventWriter(os.path.join(loop.model_dir, "eval"))
+            self._writer.write_values(loop.step, values)
+        scalars = {name: value for name, value in values.items() if not np.ndim(value)}
+        loop.history.record(loop.step, scalars, source="eval")
+
+    def finish(self, loop: Any) -> None:
+        if loop.step != self._validated_step and not loop.interrupted:
+            self.fire(loop)
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
