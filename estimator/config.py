@@ -52,6 +52,12 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "protocol": ('"grpc" or "grpc+verbs"', lambda value: value in ("grpc", "grpc+verbs")),
     "experimental_max_worker_delay_secs": ("0 or more", _at_least_zero),
     "session_creation_timeout_secs": ("above 0", _above_zero),
+    "steps_per_loop": (
+        "a whole number above 0",
+        lambda value: isinstance(value, numbers.Integral) and value is not True and int(value) > 0,
+    ),
+    "jit_compile": ('True, False or "auto"', lambda v: isinstance(v, bool) or v == "auto"),
+    "save_in_background": ("True or False", lambda value: isinstance(value, bool)),
     "peer_timeout_secs": ("above 0", _above_zero),
     "train_distribute": (
         '"all_reduce" or a tf.distribute strategy',
@@ -96,6 +102,9 @@ class RunConfig:
         *,
         resume_input: str = "interrupted",
         peer_timeout_secs: float = 60,
+        steps_per_loop: int = 1,
+        jit_compile: bool | str = False,
+        save_in_background: bool = False,
     ) -> None:
         settings = {name: value for name, value in locals().items() if name in _FIELDS}
         if save_checkpoints_steps is _UNSET and save_checkpoints_secs is _UNSET:
@@ -180,6 +189,9 @@ class RunConfig:
     checkpoint_save_graph_def = _setting("checkpoint_save_graph_def")
     resume_input = _setting("resume_input")
     peer_timeout_secs = _setting("peer_timeout_secs")
+    steps_per_loop = _setting("steps_per_loop")
+    jit_compile = _setting("jit_compile")
+    save_in_background = _setting("save_in_background")
     service = _setting("service")
 
     @property

@@ -30,7 +30,19 @@ _INTEGERS = {
         7200,
         "How long a task of a cluster waits for another to come.",
     ),
+    "steps_per_loop": ("steps_per_loop", 1, 1, "Steps to run in one call into TensorFlow."),
     "peer_timeout_secs": ("peer_timeout_secs", 1, 60, "How long an all-reduce peer may be silent."),
+}
+# Each flag's values, the first of which is the default, and its help.
+_CHOICES: dict[str, tuple[dict[str, Any], str]] = {
+    "train_distribute": (
+        {"none": None, "all_reduce": "all_reduce"},
+        "all_reduce lets a cluster have only workers. One with no ps uses all-reduce anyway.",
+    ),
+    "jit_compile": (
+        {"false": False, "true": True, "auto": "auto"},
+        "Whether XLA compiles the step; auto keeps whichever is faster.",
+    ),
 }
 _SAVE_FLAGS = ["save_checkpoints_steps", "save_checkpoints_secs"]
 
@@ -40,7 +52,7 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **defaul
 
     Keyword arguments change defaults: `define_flags(save_checkpoints_steps=500)`.
     """
-    known = ["model_dir", *_INTEGERS, "resume_input", "train_distribute"]
+    known = ["model_dir", *_INTEGERS, "resume_input", *_CHOICES, "save_in_background"]
     if unknown := sorted(set(defaults) - set(known)):
         raise ValueError(f"define_flags has no flags {unknown}. It has {known}.")
     # Declared for the main module, so that --help shows them beside the script's own.
@@ -51,9 +63,16 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **defaul
     for name, (_, least, default, text) in _INTEGERS.items():
         if name not in flag_values:
             absl_flags.DEFINE_integer(name, default, text, lower_bound=least, **where)
-    if "train_distribute" not in flag_values:
-        text = "all_reduce lets a cluster have only workers. One with no ps uses all-reduce anyway."
-        absl_flags.DEFINE_enum("train_distribute", None, ["all_reduce"], text, **where)
+    for name, (values, text) in _CHOICES.items():
+        if name not in flag_values:
+            parser = absl_flags.EnumParser(list(values), case_sensitive=False)
+            serializer = absl_flags.ArgumentSerializer()
+            absl_flags.DEFINE(
+                parser, name, next(iter(values)), text, serializer=serializer, **where
+            )
+    if "save_in_background" not in flag_values:
+        text = "Write checkpoints while training goes on."
+        absl_flags.DEFINE_bool("save_in_background", False, text, **where)
     if "resume_input" not in flag_values:
         text = "When the input carries on from where the checkpoint left it."
         choices = ["interrupted", "always", "never"]
@@ -71,7 +90,7 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **defaul
             flag_values,
         )
     for name, value in defaults.items():
-        flag_values.set_default(name, value)
+        flag_values.set_default(name, str(value) if name in _CHOICES else value)
 
 
 def run_config(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **fields: Any) -> RunConfig:
@@ -83,7 +102,10 @@ def run_config(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, **fields: 
     # An interval from the command line beats the script's default for the other one.
     given = {name: value for name, value in intervals.items() if flag_values[name].present}
     chosen = given or {name: value for name, value in intervals.items() if value is not None}
-    settings["train_distribute"] = fields.get("train_distribute", flag_values.train_distribute)
+    for name, (values, _) in _CHOICES.items():
+        value = getattr(flag_values, name)
+        settings[name] = fields.get(name, values.get(value, value))
+    settings["save_in_background"] = flag_values.save_in_background
     config = RunConfig(
         model_dir=flag_values.model_dir, resume_input=flag_values.resume_input, **settings, **chosen
     )

@@ -70,6 +70,8 @@ def add_direct_reads() -> None:
     The twin is only for runs on the caller's thread: in the shared pool it could deadlock.
     """
     graph = v1.get_default_graph()
+    if graph.get_collection(_DIRECT_READS):  # An evaluation's graph is used again.
+        return
     waited_for = {earlier for op in graph.get_operations() for earlier in op.control_inputs}
     for op in graph.get_collection(_READS):
         if op not in waited_for:  # Else both would run, and each take a batch.

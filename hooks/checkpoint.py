@@ -39,7 +39,7 @@ class CheckpointHook(Hook):
         loop.save_checkpoint()
 
     def fire(self, loop: LoopState) -> None:
-        loop.save_checkpoint()
+        cast(LoopInternals, loop).save_soon()
 
     def finish(self, loop: LoopState) -> None:
         loop.save_checkpoint()

@@ -16,6 +16,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from . import tf_private
+from .finite_gate import Holder
 
 
 class Reading(NamedTuple):
@@ -200,12 +201,10 @@ class _GraphDataset(_Dataset):
 
     def build(self) -> None:
         # Built anew for each pass, a seeded shuffle would repeat its first order.
-        with tf.name_scope("dataflow") as scope, tf.device("/cpu:0"):
-            variant = tf.data.experimental.to_variant(self._dataset)
-            holder = tf.raw_ops.VarHandleOp(dtype=tf.variant, shape=[], shared_name=scope)
-            self._keep = tf.raw_ops.AssignVariableOp(resource=holder, value=variant)
-            kept = tf.raw_ops.ReadVariableOp(resource=holder, dtype=tf.variant)
-            dataset = tf.data.experimental.from_variant(kept, self._dataset.element_spec)
+        with tf.name_scope("dataflow"), tf.device("/cpu:0"):
+            variant, holder = tf.data.experimental.to_variant(self._dataset), Holder(tf.variant)
+            self._keep = holder.store(variant)
+            dataset = tf.data.experimental.from_variant(holder.read(), self._dataset.element_spec)
             iterator = v1.data.make_initializable_iterator(dataset)
             self._start, self._next = iterator.initializer, iterator.get_next()
         self._graph = variant.graph

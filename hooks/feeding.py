@@ -147,6 +147,10 @@ class StandingFeeds:
         else:
             self._constants.update(self._feeder.feeds({tensor: value}))
 
+    @property
+    def has_functions(self) -> bool:
+        return bool(self._functions)
+
     def under(self, feeds: Feeds) -> Feeds:
         """Returns all that one run is fed."""
         if self._functions:

@@ -31,6 +31,10 @@ def closed_by(error: tf.errors.OpError) -> bool:
     return _MARK in error.message
 
 
+def is_check(op: tf.Operation) -> bool:
+    return op.type == "CheckNumerics" and op.get_attr("message") == _MARK.encode()
+
+
 def is_float(tensor: tf.Tensor) -> bool:
     return tensor.dtype.base_dtype in _NUMBERS
 
@@ -107,9 +111,21 @@ def _sum(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def _keep(tensor: tf.Tensor) -> tuple[tf.Operation, tf.Tensor]:
-    """Returns an op that holds on to `tensor` without copying it, and a tensor that reads it."""
-    dtype = tensor.dtype.base_dtype
-    with tf.device(tensor.device), tf.name_scope("kept") as scope:
-        handle = tf.raw_ops.VarHandleOp(dtype=dtype, shape=None, shared_name=scope)
-        store = tf.raw_ops.AssignVariableOp(resource=handle, value=tensor)
-        return store, tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+    with tf.device(tensor.device):
+        holder = Holder(tensor.dtype)
+        return holder.store(tensor), holder.read()
+
+
+class Holder:
+    """Holds on to a tensor from one run to the next, without copying it. It is never saved."""
+
+    def __init__(self, dtype: tf.DType) -> None:
+        self._dtype = dtype.base_dtype
+        with tf.name_scope("kept") as scope:
+            self._handle = tf.raw_ops.VarHandleOp(dtype=self._dtype, shape=None, shared_name=scope)
+
+    def store(self, tensor: tf.Tensor) -> tf.Operation:
+        return tf.raw_ops.AssignVariableOp(resource=self._handle, value=tensor)
+
+    def read(self) -> tf.Tensor:
+        return tf.raw_ops.ReadVariableOp(resource=self._handle, dtype=self._dtype)

@@ -119,6 +119,9 @@ class LoopInternals(LoopState, Protocol):
     def from_chief(self, function: Callable[[], Any]) -> Any:
         """Calls `function` on the chief. Replicas get its JSON result, and other workers None."""
 
+    def save_soon(self) -> None:
+        """Like `save_checkpoint`, but in the background if the RunConfig allows."""
+
     def roll_back(self) -> None:
         """Puts weights and hook state back to `last_checkpoint`. The input carries on."""
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import ctypes
+import functools
+import glob
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +15,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.eager import context
+from tensorflow.python.framework import kernels
 from tensorflow.python.ops import summary_ops_v2
 from tensorflow.python.training import checkpoint_state_pb2
 
@@ -44,6 +48,30 @@ def make_callable(
     if collective:  # The processes then agree on each run's id, by which their transfers meet.
         options.run_options.experimental.collective_graph_key = 1
     return session._make_callable_from_options(options)
+
+
+@functools.cache
+def _thread_limit_setter() -> Callable[[int], Any] | None:
+    with contextlib.suppress(AttributeError, OSError):
+        for path in glob.glob(os.path.join(glob.escape(tf.sysconfig.get_lib()), "*_framework.*")):
+            return ctypes.PyDLL(path)._ZN10tensorflow26SetPerThreadMaxParallelismEi
+    return None
+
+
+def on_one_thread(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps an inline run's ops from splitting their work. Public settings do so only for good."""
+    set_limit = _thread_limit_setter()
+    if set_limit is None:
+        return run
+
+    def limited(*values: Any) -> Any:
+        set_limit(1)
+        try:
+            return run(*values)
+        finally:
+            set_limit(1_000_000)  # TensorFlow's own default.
+
+    return limited
 
 
 _UNDO = ("estimator_undo",)
@@ -110,6 +138,32 @@ def outside_graphs() -> contextlib.AbstractContextManager[Any]:
 def run_side_effects_in_branches(graph: tf.Graph) -> None:
     """Makes each later cond and while_loop run every stateful op in it, as in a tf.function."""
     graph._add_control_dependencies = True
+
+
+@functools.cache
+def has_xla_kernel(op_type: str) -> bool:
+    if not _xla_kernels(op_type) and not _xla_kernels("MatMul"):
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:  # They register on use.
+            session.run(tf.function(tf.negative, jit_compile=True)(tf.constant(1.0)))
+    return _xla_kernels(op_type)
+
+
+def _xla_kernels(op_type: str) -> bool:
+    found = kernels.get_registered_kernels_for_op(op_type).kernel
+    return any(kernel.device_type == "XLA_CPU_JIT" for kernel in found)
+
+
+def calls_op(op: tf.Operation, matches: Callable[[Any], bool]) -> bool:
+    """Says whether a function that `op` calls, however indirectly, has a node that matches."""
+
+    def called(node: Any) -> Iterator[Any]:
+        for attribute in node.attr.values():
+            for function in filter(lambda f: f.name, [attribute.func, *attribute.list.func]):
+                for inner in op.graph._get_function(function.name).cached_definition.node_def:
+                    yield inner
+                    yield from called(inner)
+
+    return any(map(matches, called(op.node_def)))
 
 
 def in_v1_control_flow(op: tf.Operation) -> bool:

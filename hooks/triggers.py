@@ -107,6 +107,10 @@ class Above(_Threshold):
         return now.metrics.get(self.metric, math.nan) > self.threshold
 
 
+class OnNews(Trigger):
+    """A trigger that only a hook's firing can make due, so the loop need not ask in between."""
+
+
 class FirstStep(Trigger):
     """Fires after a run's first step, but not again when an interrupted run resumes."""
 
@@ -158,6 +162,13 @@ class _Both(Trigger):
         return f"({self.first!r} & {self.second!r})"
 
 
+def needs_every_step(trigger: Trigger | None) -> bool:
+    if isinstance(trigger, _Either | _Both):
+        return needs_every_step(trigger.first) or needs_every_step(trigger.second)
+    known = (Every, After, FirstStep, StepAfterEvery, EveryBatches, type(None))
+    return trigger == Every(steps=1) or not (type(trigger) in known or isinstance(trigger, OnNews))
+
+
 def watched_metrics(trigger: Trigger | None) -> Iterator[str]:
     if isinstance(trigger, _Threshold):
         yield trigger.metric
@@ -195,6 +206,8 @@ def horizon(trigger: Trigger | None, last: Moment, now: Moment) -> Horizon:
         return Horizon(batches=last.batches + trigger.batches)
     if type(trigger) is FirstStep:
         return Horizon(batches=math.inf if last.batches else 1)
+    if isinstance(trigger, OnNews):
+        return Horizon()
     if type(trigger) is _Either:
         return horizon(trigger.first, last, now).sooner(horizon(trigger.second, last, now))
     if type(trigger) is _Both:

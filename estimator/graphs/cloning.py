@@ -14,7 +14,10 @@ from hooks import graph_walk
 class Copy:
     """Builds in the default graph. What is not copied, nor in `tensors`, is used as it is."""
 
-    def __init__(self, tensors: dict[str, tf.Tensor] | None = None) -> None:
+    def __init__(
+        self, tensors: dict[str, tf.Tensor] | None = None, *, types: dict[str, str] | None = None
+    ) -> None:
+        self._types = types or {}  # Kinds of op to replace by others.
         self.tensors = dict(tensors or {})  # By the name of the original.
         self.ops: dict[tf.Operation, list[tf.Operation]] = {}  # What to wait for in its place.
 
@@ -32,7 +35,7 @@ class Copy:
                 edit(op, attributes)
             with graph.control_dependencies(self.waits(op)), graph.device(op.device or ""):
                 twin = graph.create_op(
-                    op.type,
+                    self._types.get(op.type, op.type),
                     [self.of(tensor) for tensor in op.inputs],
                     [tensor.dtype for tensor in op.outputs],
                     input_types=[tensor.dtype.base_dtype for tensor in op.inputs],

@@ -14,14 +14,15 @@ from tensorflow.compat import v1
 
 from estimator import files, iterators
 from estimator.checkpoints import run_record
-from estimator.loop.hooked_run import EndOfInput, HookedRun, ends_input
+from estimator.loop.fast_steps import Obstacles
+from estimator.loop.hooked_run import EndOfInput, HookedRun, ends_input, sees_every_step
 from estimator.loop.prebuilt import PrebuiltRun
 from estimator.loop.saving import ForeignSaves
 from estimator.loop.session import TrainingSession
 from estimator.loop.state import RunningState
 from hooks import StopTraining, console, tf_private
 from hooks.feeding import Feeds
-from hooks.triggers import watched_metrics
+from hooks.triggers import needs_every_step, watched_metrics
 
 _NO_FEEDS: Feeds = {}
 
@@ -52,6 +53,7 @@ class Loop(RunningState):
                 TrainingSession(self._saving.scaffold, self._team, self._on_session)
             )
             stack.enter_context(self._guard)
+            stack.callback(self._saving.wait)
             self._start()
             self._cleanup = stack.pop_all()
         return self
@@ -82,7 +84,22 @@ class Loop(RunningState):
             step, shared = self._global_step, bool(self._team.master)
             counted = step.assign_add(1) if shared else step.assign(self._next_step)
             self._counted = (tf.identity(counted),)
+        if self._fast is not None and not self._fast.prepare(self._fetches, self._obstacles()):
+            self._fast = None
         iterators.add_direct_reads()
+
+    def _obstacles(self) -> Obstacles:
+        if self._team.master or self._team.in_step:
+            return Obstacles(copying="it trains on a cluster")
+        if watchers := [h for h in self._schedule.all if sees_every_step(h)]:
+            name = type(watchers[0]).__name__
+            return Obstacles(fusing=f"{name} has before_run or after_run, which see every step")
+        for hook in self._schedule.ours:
+            if needs_every_step(hook.trigger):
+                return Obstacles(
+                    fusing=f"the trigger of {type(hook).__name__} is asked at every step"
+                )
+        return Obstacles(fusing=None if self._plan.may_fuse else "Python drives each step")
 
     def _on_session(self, session: v1.Session, coordinator: tf.train.Coordinator) -> None:
         """Takes the first session, and each one that replaces a lost one."""
@@ -189,11 +206,9 @@ class Loop(RunningState):
             expected = self._now()._replace(step=self.step + 1, batches=self._batches + 1)
             requests = self._schedule.requests(self, expected)
         try:
-            *values, step = self._run.run(fetches, (), self._standing.under(feeds), requests)
-            self.metrics = dict(zip(names, map(float, values), strict=True))
-            self.loss, self.step = self.metrics.get("loss"), int(step)
-            self._batches += 1
-            self.has_unfired_step = self._weights_changed = self.has_stepped = True
+            fast = self._run_fast if self._fast and fetches is self._fetches else None
+            values = self._run.run(fetches, (), self._standing.under(feeds), requests, fast)
+            self._take_step(names, values)
             if self._run.has_hooks:
                 self._run.notify()
                 self.step = int(self._read_step()[0])  # A hook may have advanced it.
@@ -208,6 +223,29 @@ class Loop(RunningState):
             if self.has_unfired_step or not self._recover(error):
                 raise
         return self.has_unfired_step
+
+    def _take_step(self, names: list[str], values: list[Any]) -> None:
+        self.metrics = dict(zip(names, map(float, values), strict=False))
+        self.loss, self.step = self.metrics.get("loss"), int(values[-1])
+        self._batches += 1
+        self.has_unfired_step = self._weights_changed = self.has_stepped = True
+
+    def _run_fast(self, feeds: Feeds) -> list[Any]:
+        """Stops before a step after which a hook is due, as that hook may want something of it."""
+        assert self._fast is not None
+        until = self._schedule.quiet_until
+        steps = 1 if self._standing.has_functions else max(1, until.batches - self._batches - 1)
+        try:
+            last_step = min(until.step - 1, self.max_steps or math.inf)
+            values, count = self._fast.run(feeds, steps, last_step, until.seconds - self._seconds())
+        except tf.errors.OpError:
+            scalars, count = self._fast.steps_before_error()
+            if count:
+                self._take_step(self._names, [*scalars, self._read_step()[0]])
+                self._batches, self.has_unfired_step = self._batches + count - 1, False
+            raise
+        self._batches += count - 1
+        return values
 
     def update(
         self, fetches: tuple[tf.Tensor, ...], feeds: Feeds, targets: tuple[tf.Operation, ...]
@@ -242,6 +280,7 @@ class Loop(RunningState):
         return True
 
     def _fire(self, fetched: Mapping[Any, Any], *, epoch_ended: bool = False) -> None:
+        self._saving.wait(only_if_done=True)
         now = self._now()
         schedule = self._schedule
         for index, hook in enumerate(schedule.ours):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -65,8 +65,9 @@ class HookedRun:
         targets: tuple[tf.Operation, ...],
         feeds: Feeds,
         requests: Mapping[Any, v1.train.SessionRunArgs] | None = None,
+        faster: Callable[[Feeds], list[Any]] | None = None,
     ) -> list[Any]:
-        """Returns the values of `fetches`. Raises EndOfInput."""
+        """Returns the values of `fetches`, from `faster` if no hook asks. Raises EndOfInput."""
         self.feeds = feeds
         try:
             if self._hooks:
@@ -80,7 +81,7 @@ class HookedRun:
             if self.results:
                 self.results = {}
                 self._options, self.metadata = self._no_options, self._no_metadata
-            return self.prebuilt(fetches, targets, feeds)
+            return faster(feeds) if faster else self.prebuilt(fetches, targets, feeds)
         except (tf.errors.OutOfRangeError, StopIteration) as error:
             if ends_input(error):
                 raise EndOfInput from None

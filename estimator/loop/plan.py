@@ -30,6 +30,8 @@ class Plan:
     max_epochs: int | None = None
     # With it, epochs are counted across runs. Without, each run is one pass over its input.
     progress: Progress | None = None
+    # Whether the graph reads its own input, and one call of `run` may make several steps.
+    may_fuse: bool = False
     epoch_name: str = "epoch"
     # Gives each checkpoint's `.input` file, in place of the position of the graph's iterators.
     own_input: Callable[[], bytes] | None = None

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator import iterators
+from estimator.loop import tiny_runs
 from hooks import tf_private
 from hooks.feeding import Feeds
 
@@ -22,7 +23,8 @@ class PrebuiltRun:
     """Runs fixed fetches. Short runs move to the calling thread once they are seen to be short.
 
     Handing ops to a thread pool costs more than the ops of a small model do. A large model keeps
-    the pool, which runs its branches side by side. The results are the same either way.
+    the pool, which runs its branches side by side. The results are the same either way. A tiny run
+    stays on the calling thread from the start, and so does the work inside each of its ops.
     """
 
     def __init__(
@@ -32,20 +34,35 @@ class PrebuiltRun:
         *,
         targets: Sequence[tf.Operation] = (),
         feeds: Sequence[tf.Tensor] = (),
+        inline: bool | None = None,
     ) -> None:
         self._session = session
         places = {tensor.name: index for index, tensor in enumerate(feeds)}
         self._echoes = [(at, places[t.name]) for at, t in enumerate(fetches) if t.name in places]
         fetches = [tensor for tensor in fetches if tensor.name not in places]
         self._signature: dict[str, Any] = {"feeds": feeds, "fetches": fetches, "targets": targets}
+        self._roots = [*fetches, *targets]
         self._callable: Any = None
         self._timings: list[float] = []
-        self.inline = False
+        self.inline = bool(inline)
+        self._chooses = inline is None and not session.sess_str
+        self._tiny_rows = tiny_runs.most_rows(self._roots, feeds) if self._chooses else 0.0
+        self._batch = next((at for at, t in enumerate(feeds) if t.shape.rank), None)
+        if self._batch is None and 0 < self._tiny_rows < tiny_runs.batch_rows(self._roots):
+            self._tiny_rows = 0
+        self._tiny: Any = None
 
     def __call__(self, *values: Any) -> list[Any]:
         try:
-            settled = len(self._timings) >= _TIMED_RUNS
-            results = self._callable(*values) if settled else self._timed(values)
+            if self._tiny_rows and (
+                self._batch is None or len(values[self._batch]) <= self._tiny_rows
+            ):
+                self._tiny = self._tiny or tf_private.on_one_thread(self._build(inline=True))
+                results = self._tiny(*values)
+            elif len(self._timings) >= _TIMED_RUNS:
+                results = self._callable(*values)
+            else:
+                results = self._timed(values)
         except tf.errors.OpError as error:
             raise _with_origin(error, self._session.graph) from None
         for at, place in self._echoes:  # A callable refuses to fetch what it is fed.
@@ -53,31 +70,30 @@ class PrebuiltRun:
         return results
 
     def _timed(self, values: Sequence[Any]) -> list[Any]:
-        if not (self._signature["fetches"] or self._signature["targets"]):
-            return []
-        if self._callable is None:
-            self._callable = self._build()
+        self._callable = self._callable or self._build(inline=self.inline)
         start = time.perf_counter()
         results = self._callable(*values)
         self._timings.append(time.perf_counter() - start)
         short = len(self._timings) == _TIMED_RUNS and min(self._timings) < _SHORT_SECONDS
-        if short and not self._session.sess_str:
-            self.inline = True
-            self._callable = self._build()
+        if short and self._chooses:
+            self._callable = self._build(inline=True)
         return results
 
-    def _build(self) -> Any:
-        swaps = iterators.direct_reads(self._session.graph) if self.inline else []
+    def _build(self, *, inline: bool) -> Any:
+        self.inline = inline
+        if not self._roots:
+            return lambda *_: []
+        swaps = iterators.direct_reads(self._session.graph) if inline and self._chooses else []
         return tf_private.make_callable(
-            self._session, inline=self.inline, swaps=swaps, **self._signature
+            self._session, inline=inline, swaps=swaps, **self._signature
         )
 
 
 class PrebuiltRuns:
     """Builds each run the first time that it is asked for."""
 
-    def __init__(self, session: tf.compat.v1.Session) -> None:
-        self._session = session
+    def __init__(self, session: tf.compat.v1.Session, *, inline: bool | None = None) -> None:
+        self._session, self._inline = session, inline
         self._runs: dict[Any, PrebuiltRun] = {}
 
     def find(
@@ -85,7 +101,9 @@ class PrebuiltRuns:
     ) -> PrebuiltRun:
         key = (*map(id, fetches), None, *map(id, targets), None, *map(id, feeds))
         if key not in self._runs:  # The graph keeps its tensors alive, so their ids stay theirs.
-            self._runs[key] = PrebuiltRun(self._session, fetches, targets=targets, feeds=[*feeds])
+            self._runs[key] = PrebuiltRun(
+                self._session, fetches, targets=targets, feeds=[*feeds], inline=self._inline
+            )
         return self._runs[key]
 
     def __call__(

@@ -15,7 +15,7 @@ from estimator.checkpoints.health import Health
 from estimator.checkpoints.restore import RestoringScaffold
 from estimator.checkpoints.store import CheckpointStore, Retention, RunState
 from estimator.config import RunConfig
-from estimator.loop import graph_files
+from estimator.loop import graph_files, snapshot
 from estimator.loop.input_position import InputPosition
 from hooks import console
 from hooks.protocol import StepGraph
@@ -57,6 +57,7 @@ class Saving:
             max_to_keep=config.keep_checkpoint_max,
             keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 1e9,
         )
+        self._pending: snapshot.Pending | None = None
         self._position = None
         if config.resume_input != "never" and (saves or self.state.get("input") or team.in_step):
             self._position = InputPosition(step_graph.inputs.values(), warn=warn_once)
@@ -64,11 +65,13 @@ class Saving:
 
     @property
     def latest(self) -> str | None:
+        self.wait()
         return self._store.latest.prefix if self._store.latest else None
 
     @property
     def state(self) -> Mapping[str, Any]:
         """What was saved beside the latest weights; empty if another program saved them."""
+        self.wait()
         return (self._store.latest.state if self._store.latest else None) or {}
 
     def _starting_checkpoint(self, session: v1.Session) -> str | None:
@@ -139,25 +142,52 @@ class Saving:
         new_weights: bool,
         keep_position: bool,
         own_input: Callable[[], bytes] | None = None,
-    ) -> str:
+        in_background: bool = False,
+        announce: bool = True,
+    ) -> None:
         """Commits a checkpoint, or only a new state if the latest one has these weights."""
+        latest = self.latest
         position, data = self._position.save() if self._position and keep_position else (None, b"")
         if own_input is not None:
             position, data = None, own_input()
         state = RunState({**content, "input": position}, data)
-        if self.latest is not None and not new_weights:
+        if latest is not None and not new_weights:
             if any(self.state.get(key) != value for key, value in state.content.items()):
                 self._store.amend(state)
-            return self.latest
-        saver_def, step = self.scaffold.saver.saver_def, content["step"]
-        keep = Retention(saver_def.max_to_keep, saver_def.keep_checkpoint_every_n_hours)
-        return self._store.save(step, lambda base: self._write_weights(base, step), state, keep)
+            return
+        saver, step = self.scaffold.saver, content["step"]
+        keep = Retention(saver.saver_def.max_to_keep, saver.saver_def.keep_checkpoint_every_n_hours)
+        tensors = self._saved_tensors if in_background else None
+        write = snapshot.take(self._session, saver, tensors) if tensors else None
 
-    def _write_weights(self, base: str, step: int) -> str:
-        with console.quiet_tensorflow():
-            prefix = self.scaffold.saver.save(
-                self._session, base, step, write_meta_graph=False, write_state=False
-            )
+        def commit() -> None:
+            path = self._store.save(step, lambda base: self._write(base, step, write), state, keep)
+            if announce:
+                console.info(f"Saved {path}.")
+
+        if write is None:
+            commit()
+        else:
+            self._pending = snapshot.Pending(commit)
+
+    @functools.cached_property
+    def _saved_tensors(self) -> list[Any] | None:
+        return snapshot.saved_tensors(self.scaffold.saver, self._session.graph)
+
+    def wait(self, *, only_if_done: bool = False) -> None:
+        """Lets a save in the background end, and raises its error."""
+        if self._pending is not None and (self._pending.is_done or not only_if_done):
+            pending, self._pending = self._pending, None
+            pending.wait()
+
+    def _write(self, base: str, step: int, from_snapshot: Callable[[str], None] | None) -> str:
+        if from_snapshot is not None:
+            from_snapshot(prefix := f"{base}-{step}")
+        else:
+            with console.quiet_tensorflow():
+                prefix = self.scaffold.saver.save(
+                    self._session, base, step, write_meta_graph=False, write_state=False
+                )
         if self._config.checkpoint_save_graph_def:
             files.write_bytes(prefix + ".meta", self._meta_graph)
         return prefix
@@ -167,7 +197,7 @@ class Saving:
 
     def write_sealed(self, folder: str, step: int) -> None:
         """Writes the weights with their checksums, and with nothing to resume from."""
-        prefix = self._write_weights(os.path.join(folder, layout.BASENAME), step)
+        prefix = self._write(os.path.join(folder, layout.BASENAME), step, None)
         state = {"step": step, "batches": 0, "finished": True, "hooks": {}, "input": None}
         sealed = health.encode_state({**state, **health.seal(prefix)})
         files.write_bytes(prefix + layout.STATE_SUFFIX, sealed)

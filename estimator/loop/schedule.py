@@ -12,7 +12,7 @@ from typing import Any
 from tensorflow.compat import v1
 
 from estimator import files
-from hooks import Hook, LoopState, Moment, Phase
+from hooks import CheckpointHook, Hook, LoopState, Moment, Phase
 from hooks.triggers import Horizon, horizon, watched_metrics
 
 
@@ -80,6 +80,16 @@ class Schedule:
         return any(
             getattr(type(hook), event) is not getattr(Hook, event)
             for hook in filter(self.acts_on_weights, self.ours)
+        )
+
+    def waits_for_saves(self) -> bool:
+        """Says whether a listener or a user's hook expects the files to exist in `after_save`."""
+        return any(
+            bool(hook.listeners)
+            if isinstance(hook, CheckpointHook)
+            else type(hook).after_save is not Hook.after_save
+            and not type(hook).__module__.startswith("estimator.")
+            for hook in self.ours
         )
 
     def _keyed(self) -> Iterator[tuple[str, Hook]]:

@@ -11,6 +11,7 @@ from tensorflow.compat import v1
 
 from estimator.checkpoints.best import BestCheckpoints
 from estimator.checkpoints.values import Assigner
+from estimator.loop.fast_steps import FastSteps
 from estimator.loop.hooked_run import HookedRun
 from estimator.loop.plan import Plan
 from estimator.loop.prebuilt import PrebuiltRun
@@ -54,7 +55,10 @@ class RunningState:
         self.stop_reason: str | None = None
 
         self._team, self._plan = team, plan
-        self._schedule = Schedule(team.hooks_to_run(hooks))
+        config = team.config
+        tuned = (config.steps_per_loop or 1) > 1 or config.jit_compile
+        self._fast = FastSteps(config) if tuned else None
+        self._schedule = Schedule([*team.hooks_to_run(hooks), *filter(None, [self._fast])])
         saves = any(isinstance(hook, CheckpointHook) for hook in self._schedule.ours)
         self._saving = Saving(team, step_graph, scaffold, saves=saves, warn_once=plan.warn_once)
         self._global_step = v1.train.get_global_step()
@@ -121,26 +125,33 @@ class RunningState:
         return self._team.from_chief(self, function)
 
     def save_checkpoint(self) -> str | None:
+        self._save(in_background=False)
+        return self.last_checkpoint
+
+    def save_soon(self) -> None:
+        self._save(
+            in_background=self._team.config.save_in_background
+            and not self._schedule.waits_for_saves()
+        )
+
+    def _save(self, *, in_background: bool) -> None:
         if not self.is_chief:
-            return None
+            return
         for hook in self._schedule.ours:
             hook.before_save(self)
         content = self.state()
         resumable = self._team.config.resume_input == "always" or self.counts_epochs
-        keep_position = not content["finished"] or (resumable and not self.input_ended)
-        before = self.last_checkpoint if not self._weights_changed else None
-        path = self._saving.save(
+        self._saving.save(
             content,
             new_weights=self._weights_changed,
-            keep_position=keep_position,
+            keep_position=not content["finished"] or (resumable and not self.input_ended),
             own_input=self._plan.own_input,
+            in_background=in_background,
+            announce=not self._finishing,
         )
         self._weights_changed = False
-        if path != before and not self._finishing:
-            console.info(f"Saved {path}.")
         for hook in self._schedule.ours:
             hook.after_save(self)
-        return path
 
     def state(self) -> dict[str, Any]:
         """Returns what is saved beside the weights, but for the position of a graph's own input."""

@@ -13,13 +13,13 @@ from tensorflow.compat import v1
 from estimator import arguments
 from estimator.checkpoints.restore import mark_optional
 from estimator.runner.core import Estimator, evaluator_of
-from hooks import Every, Hook, LoopState, Moment, Phase, Trigger, console, events
-from hooks.triggers import FirstStep
+from hooks import Every, Hook, LoopState, Moment, Phase, console, events
+from hooks.triggers import FirstStep, OnNews
 
 Series = list[tuple[int, float]]
 
 
-class _NewEvaluation(Trigger):
+class _NewEvaluation(OnNews):
     def __init__(self, estimator: Estimator) -> None:
         self._evaluator = evaluator_of(estimator)
         self.acknowledge()

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
+from estimator import iterators
 from estimator.checkpoints.restore import RestoringScaffold
 from estimator.loop.hooked_run import EndOfInput, HookedRun
 from estimator.loop.session import Capture
@@ -54,6 +55,7 @@ class InferenceSession:
             for hook in hooks:
                 hook.begin()
             self.hooks_added_ops = graph.version != version
+            iterators.add_direct_reads()
             with console.quiet_tensorflow():
                 monitored = v1.train.SingularMonitoredSession(
                     [capture], weights.scaffold, config.evaluation_master, config.session_config

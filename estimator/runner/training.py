@@ -116,7 +116,7 @@ def _is_loss_tag(tag: tf.Tensor) -> bool:
 
 
 def plan_of(steps: float | None, max_steps: float | None) -> Plan:
-    return Plan(steps=_whole(steps), max_steps=_whole(max_steps), max_epochs=1)
+    return Plan(steps=_whole(steps), max_steps=_whole(max_steps), max_epochs=1, may_fuse=True)
 
 
 def _whole(limit: float | None) -> int | None:

@@ -1,0 +1,1 @@
+"""Faster copies of the training step: several in one graph loop, or compiled by XLA."""

@@ -1,0 +1,60 @@
+"""Copies the weights to memory, so that a checkpoint can be written while training goes on."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from hooks import graph_walk
+
+
+def saved_tensors(saver: Any, graph: tf.Graph) -> list[tf.Tensor] | None:
+    """Returns what `saver` writes, or None if that cannot be held as arrays."""
+    if type(saver).save is not v1.train.Saver.save:
+        return None
+    save = graph.as_graph_element(saver.saver_def.save_tensor_name)
+    ops = [op for op in graph_walk.ancestors([save]) if op.type == "SaveV2"]
+    tensors = list({tensor.name: tensor for op in ops for tensor in op.inputs[3:]}.values())
+    plain = all(tensor.dtype != tf.variant and graph.is_feedable(tensor) for tensor in tensors)
+    return tensors if tensors and plain else None
+
+
+def take(session: v1.Session, saver: Any, tensors: list[tf.Tensor]) -> Callable[[str], None]:
+    """Returns a function that writes the weights, as they are now, under a prefix."""
+    values = dict(zip(tensors, session.run(tensors), strict=True))
+
+    def write(prefix: str) -> None:
+        # On its own thread, and not on one of the few that the steps need.
+        options = None if session.sess_str else v1.RunOptions(inter_op_thread_pool=-1)
+        feeds = {**values, saver.saver_def.filename_tensor_name: prefix}
+        session.run(saver.saver_def.save_tensor_name, feeds, options=options)
+
+    return write
+
+
+class Pending:
+    """One piece of work on a thread. Its error is raised in whoever waits for it."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._run, args=(work,), name="estimator-save")
+        self._thread.start()
+
+    def _run(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except BaseException as error:
+            self._error = error
+
+    @property
+    def is_done(self) -> bool:
+        return not self._thread.is_alive()
+
+    def wait(self) -> None:
+        self._thread.join()
+        if self._error is not None:
+            raise self._error

@@ -1,0 +1,66 @@
+"""Tells from its shapes alone whether a run is too small to share among threads.
+
+One thread may sum in another order than two do, so this must never hang on a timing: an
+interrupted run would then end with other bits than an unbroken one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from hooks import graph_walk
+
+_MOST_VALUES = 1 << 15  # In one tensor. Waking a thread takes as long as this much work.
+_MOST_PRODUCTS = 1 << 20  # In one matrix product.
+_MOST_OPS = 1000  # In a larger graph, branches can run side by side.
+_UNKNOWN_COST = ("Conv", "Depthwise", "BatchMatMul", "Einsum", "PyFunc", "EagerPyFunc", "Queue")
+_CALLS = ("If", "Case", "While", "PartitionedCall", "Enter")
+_BATCHES = ("BatchDataset", "MapAndBatchDataset", "PaddedBatchDataset", "ParallelBatchDataset")
+
+
+def most_rows(roots: Iterable[Any], fed: Iterable[tf.Tensor] = ()) -> float:
+    """Returns the largest batch with which the run is tiny; 0 if none is."""
+    ops = graph_walk.ancestors(roots, fed={tensor.name for tensor in fed})
+    if len(ops) > _MOST_OPS or tf.config.list_physical_devices("GPU"):
+        return 0
+    limit = math.inf
+    for op in ops:
+        if op.type.startswith(_UNKNOWN_COST) or op.type.endswith(_CALLS):
+            return 0
+        for tensor in op.outputs:
+            if tensor.dtype.is_floating and tensor.consumers():
+                limit = min(limit, _rows_within(_MOST_VALUES, tensor.shape))
+        if op.type == "MatMul" and limit:
+            a, product = op.inputs[0].shape, op.outputs[0].shape
+            inner = a[0 if op.get_attr("transpose_a") else 1] if a.rank else None
+            limit = min(limit, _rows_within(_MOST_PRODUCTS, product.concatenate([inner])))
+    return limit
+
+
+def _rows_within(most: int, shape: tf.TensorShape) -> float:
+    """An axis of unknown length is taken for the batch."""
+    if shape.rank is None:
+        return 0
+    known = math.prod(size for size in shape if size is not None)
+    unknown = sum(size is None for size in shape)
+    if known > most:
+        return 0
+    return (most / max(known, 1)) ** (1 / unknown) if unknown else math.inf
+
+
+def batch_rows(roots: Iterable[Any]) -> float:
+    """Returns the rows in a batch of the datasets that the run reads, or inf if that is unknown."""
+    reads = [op for op in graph_walk.ancestors(roots) if op.type.startswith("IteratorGetNext")]
+    starts = [
+        op for read in reads for op in read.inputs[0].consumers() if op.type == "MakeIterator"
+    ]
+    sizes = [
+        tf.get_static_value(op.inputs[-3 if op.type.startswith("MapAnd") else 1])
+        for op in graph_walk.ancestors(starts)
+        if op.type.startswith(_BATCHES)
+    ]
+    return math.inf if not sizes or None in sizes else float(math.prod(sizes))
