@@ -19,7 +19,7 @@ import estimator
 FLAGS = flags.FLAGS
 
 # Errors whose message is all that a person at the terminal needs.
-_EXPLAINED = (OSError, ValueError, RuntimeError, tf.errors.OpError)
+_EXPLAINED = (ImportError, OSError, ValueError, RuntimeError, tf.errors.OpError)
 
 
 @dataclasses.dataclass(frozen=True)

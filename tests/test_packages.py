@@ -12,11 +12,11 @@ import sys, tensorflow as tf
 from absl import flags
 from tensorflow.python.eager import context
 before, modules = set(flags.FLAGS), set(sys.modules)
-import estimator.api, hooks, model_zoo.digits, model_zoo.fashion_mnist
+import estimator.api, estimator.spark, hooks, model_zoo.digits, model_zoo.fashion_mnist
 assert set(flags.FLAGS) == before
 assert context.context()._context_handle is None, "the runtime was started"
 assert tf.executing_eagerly()
-assert "pandas" not in set(sys.modules) - modules
+assert not {"pandas", "pyarrow", "pyspark"} & set(sys.modules) - modules
 """
 
 

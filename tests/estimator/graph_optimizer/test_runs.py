@@ -2,14 +2,16 @@
 
 import json
 import os
+import types
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator import GraphDataset, GraphOptimizer
+from estimator import GraphDataset, GraphOptimizer, RunConfig
 from hooks import Above, After, Below, Every
+from hooks.dataflow import Reading
 from tests import support
 from tests.estimator.graph_optimizer import models
 from tests.estimator.graph_optimizer.models import X, Y, assert_close
@@ -90,6 +92,21 @@ def test_every_kind_of_dataset_gives_the_same_run(tmp_path):
         for number, data in enumerate(kinds)
     ]
     assert len(losses[0]) == 2 and losses[1:] == [losses[0]] * 3
+
+
+def test_workers_of_a_cluster_split_each_global_batch(monkeypatch):
+    def portions(index, batch_size):
+        cluster = {"chief": ["127.0.0.1:1"], "worker": ["127.0.0.1:2", "127.0.0.1:3"]}
+        task = {"type": "worker", "index": index}
+        monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
+        job = types.SimpleNamespace(config=RunConfig(), run=lambda shard: shard.read(Reading()))
+        data = GraphDataset.from_arrays(np.arange(8), batch_size, shuffle=False)
+        return [(each.arrays[0].tolist(), each.rows) for each in data.train(job)]
+
+    assert portions(0, 6) == [([1, 4], 2), ([7], 1)]
+    assert portions(1, 6) == [([2, 5], 2), ([6], 0)]
+    with pytest.raises(ValueError, match="cannot be split among 3 workers"):
+        portions(0, 4)
 
 
 def test_every_dimension_is_checked():

@@ -1,0 +1,97 @@
+"""Trains an Estimator's model_fn on a Spark dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compat import v1
+
+from estimator.graph_optimizer.datasets import GraphDataset, checked_count, placeholders, split
+from estimator.graph_optimizer.job import Built, Job
+from estimator.graphs.batches import Batch
+from estimator.loop.team import Team
+from estimator.runner.core import Estimator, program_of
+from estimator.spark import datasets
+from estimator.spec import ModeKeys
+from hooks import After, History, summary_v2
+from hooks.protocol import StepGraph, checked_hooks
+
+
+def train(
+    model: Estimator,
+    dataset: GraphDataset,
+    *,
+    max_epochs: int | None = None,
+    max_steps: int | None = None,
+    hooks: Sequence[v1.train.SessionRunHook] = (),
+) -> History:
+    """Trains through epoch `max_epochs` or up to step `max_steps`; returns the metrics."""
+    limits = [
+        After(**{unit: checked_count(f"max_{unit}", limit)})
+        for unit, limit in (("epochs", max_epochs), ("steps", max_steps))
+        if limit is not None
+    ]
+    if not limits:
+        raise ValueError("The run has no limit. Give max_epochs or max_steps.")
+    data, end = datasets.checked(dataset), functools.reduce(operator.or_, limits)
+    trained = _EstimatorModel(checked_estimator(model), data.spec)
+    return data.train(Job(trained, model.config, end, None, checked_hooks("hooks", hooks)))
+
+
+def checked_estimator(model: Any) -> Estimator:
+    if not isinstance(model, Estimator):
+        raise TypeError(f"model must be an estimator.Estimator; got {model!r:.100}.")
+    return model
+
+
+def check_portable(value: Any) -> None:
+    from pyspark import cloudpickle
+
+    try:
+        cloudpickle.dumps(value)
+    except Exception as error:
+        raise ValueError(
+            f"The Estimator cannot be sent to the executors: {error}. Its model_fn and params must "
+            "hold no tensor, session, open file or Spark object. Make those inside model_fn."
+        ) from error
+
+
+@dataclasses.dataclass(frozen=True)
+class _EstimatorModel:
+    model: Estimator
+    spec: Any
+
+    def check_portable(self) -> None:
+        check_portable(self.model)
+
+    @contextlib.contextmanager
+    def built(self, team: Team) -> Iterator[Built]:
+        config, model_fn = team.config, self.model.model_fn
+        program = dataclasses.replace(
+            program_of(self.model),
+            config=config,
+            call_model_fn=lambda x, y, mode: model_fn(x, y, mode, config),
+        )
+        with program.new_graph(), contextlib.ExitStack() as stack:
+            tensors = placeholders(self.spec)
+            flat, (features, labels, _) = tf.nest.flatten(tensors), split(tensors)
+            titled = Batch(features, labels).named_tensors()
+            with summary_v2.capture(config.model_dir, writes=team.is_chief) as summaries:
+                built = program.build(features, labels, ModeKeys.TRAIN)
+            spec = built.spec
+            train_op = tf.group(spec.train_op, *built.updates, *summaries.every_step)
+            if team.is_chief:
+                latest = team.store.latest
+                stack.enter_context(program.initial_weights(latest.prefix if latest else None))
+            yield Built(
+                StepGraph(train_op, tf.reshape(spec.loss, []), titled, flat),
+                spec.scaffold,
+                hooks=[*spec.training_hooks, *(spec.training_chief_hooks if team.is_chief else ())],
+                setup_ops=summaries.initializers,
+            )
