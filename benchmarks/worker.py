@@ -1,0 +1,210 @@
+"""Takes measurements under whichever Estimator this Python has. rounds.py starts it.
+
+Each line of standard input is [function, model, options] as JSON; the answer is one number.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from models import MODELS, Model, api
+
+v1 = tf.compat.v1
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+def _timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def _new(model_fn: Any, **config: Any) -> Any:
+    directory = tempfile.mkdtemp(dir=_SCRATCH.name)
+    return api.Estimator(model_fn, config=api.RunConfig(directory, **config))
+
+
+@functools.cache
+def _trained(model: Model, **config: Any) -> Any:
+    """Has trained for long enough that "auto" has chosen."""
+    steps = 700 if config and model.steps > 500 else 100 if config else 1
+    return _new(model.model_fn, keep_checkpoint_max=1, **config).train(model.input_fn, steps=steps)
+
+
+class _Clock(v1.train.CheckpointSaverListener):
+    """Times train() from its first save to its last, which are left out."""
+
+    def after_save(self, session: Any, step: int) -> None:
+        self.started = getattr(self, "started", time.perf_counter())
+
+    def before_save(self, session: Any, step: int) -> None:
+        self.ended = time.perf_counter()
+
+
+def steps_per_second(model: Model, **config: Any) -> float:
+    """A long train() less a short one, which leaves out building and compiling the step."""
+    seconds, short = [], max(2, model.steps // 10)
+    for steps in (short, short + model.steps):
+        clock = _Clock()
+        _trained(model, **config).train(model.input_fn, steps=steps, saving_listeners=[clock])
+        seconds.append(clock.ended - clock.started)
+    return model.steps / (seconds[1] - seconds[0])
+
+
+@functools.cache
+def _bare(model: Model) -> list[Callable[[], Any]]:
+    """The step and nothing else, as a prebuilt callable: threaded, and inline."""
+    from estimator.config import default_session_config
+    from hooks import tf_private
+
+    with tf.Graph().as_default():
+        iterator = v1.data.make_initializable_iterator(model.input_fn())
+        train_op, loss = model.step(*iterator.get_next())
+        session = v1.Session(config=default_session_config())
+        session.run([iterator.initializer, v1.global_variables_initializer()])
+    wanted = {"fetches": [loss], "targets": [train_op]}
+    return [tf_private.make_callable(session, inline=i, **wanted) for i in (False, True)]
+
+
+def _rate(step: Callable[[], Any], steps: int) -> float:
+    for _ in range(max(2, steps // 10)):
+        step()
+    return steps / _timed(lambda: [step() for _ in range(steps)])
+
+
+@functools.cache
+def _best_bare(model: Model) -> Callable[[], Any]:
+    return max(_bare(model), key=lambda step: max(_rate(step, model.steps // 4) for _ in range(2)))
+
+
+def bare_steps_per_second(model: Model) -> float:
+    return _rate(_best_bare(model), model.steps)
+
+
+@functools.cache
+def _best_keras(model: Model) -> Callable[[], float]:
+    def rate(network: Any, dataset: tf.data.Dataset, steps: int) -> float:
+        return steps / _timed(network.fit, dataset, steps_per_epoch=steps, verbose=0)
+
+    def fitter(together: int, compiled: bool) -> Callable[[int], float]:
+        network = model.in_keras(steps_per_execution=together, jit_compile=compiled)
+        return functools.partial(rate, network, model.input_fn())
+
+    plain = fitter(1, False)
+    fused = max(2, min(100, int(max(plain(10), plain(10)) / 2)))
+    fits = [plain, fitter(fused, False), fitter(fused, True)]
+    rates = [max(fit(3 * fused) for _ in range(3)) for fit in fits]
+    # As many steps as take two seconds, so that what fit() does once counts for little.
+    steps = max(1, int(2 * max(rates)) // fused) * fused
+    return functools.partial(fits[rates.index(max(rates))], steps)
+
+
+def keras_steps_per_second(model: Model) -> float:
+    return _best_keras(model)()
+
+
+def fed_steps_per_second(model: Model, *, by_hand: bool) -> float:
+    """A Trainer with default settings, or a loop of session.run, on the same batches."""
+    x, y = model.data
+    batches = [
+        (x[i : i + model.batch], y[i : i + model.batch]) for i in range(0, len(x), model.batch)
+    ]
+    batches *= model.steps // len(batches)
+    with tf.Graph().as_default():
+        inputs = [v1.placeholder(x.dtype, [None, *x.shape[1:]]), v1.placeholder(y.dtype, [None])]
+        train_op, loss = model.step(*inputs)
+        if not by_hand:
+            directory = tempfile.mkdtemp(dir=_SCRATCH.name)
+            options = {"inputs": inputs, "data": batches, "model_dir": directory, "max_epochs": 2}
+            with api.TrainLoop(train_op, loss, **options) as loop:
+                for _ in loop.epochs():
+                    seconds = _timed(lambda: [loop.train_step(batch) for batch in loop.steps()])
+            return len(batches) / seconds
+        with v1.Session() as session:
+            session.run(v1.global_variables_initializer())
+            feeds = [dict(zip(inputs, batch, strict=True)) for batch in batches]
+            for _ in range(2):
+                seconds = _timed(lambda: [session.run([train_op, loss], feed) for feed in feeds])
+        return len(batches) / seconds
+
+
+def first_step_seconds(model: Model) -> float:
+    """From the call of train() in a new directory to the end of its first step."""
+
+    class Stamp(v1.train.SessionRunHook):
+        def after_run(self, run_context: Any, run_values: Any) -> None:
+            self.time = time.perf_counter()
+
+    stamp, start = Stamp(), time.perf_counter()
+    _new(model.model_fn).train(model.input_fn, [stamp], steps=1)
+    return stamp.time - start
+
+
+def cycle_seconds(model: Model) -> float:
+    """One cycle of train_and_evaluate: 100 steps, a save, and an evaluation of 50 batches."""
+
+    def run(cycles: int) -> float:
+        train = api.TrainSpec(model.input_fn, 100 * cycles)
+        evaluate = api.EvalSpec(model.input_fn, 50, throttle_secs=0)
+        new = _new(model.model_fn, save_checkpoints_steps=100)
+        return _timed(api.train_and_evaluate, new, train, evaluate)
+
+    return (run(12) - run(2)) / 10
+
+
+def eval_batches_per_second(model: Model) -> float:
+    short, long = (_timed(_trained(model).evaluate, model.input_fn, n) for n in (50, 5050))
+    return 5000 / (long - short)
+
+
+def predict_milliseconds(model: Model) -> float:
+    """The median time to predict one example, by the quickest way that each offers."""
+    trained, example = _trained(model), model.data[0][:1]
+
+    def predict(rows: np.ndarray) -> Any:
+        return list(trained.predict(lambda: tf.data.Dataset.from_tensors(rows)))
+
+    call, calls = (trained.predictor(), 1000) if hasattr(trained, "predictor") else (predict, 5)
+    return 1000 * float(np.median([_timed(call, example) for _ in range(calls)]))
+
+
+def stall_seconds(model: Model, **config: Any) -> float:
+    """The longest wait between two steps, around one save of a 1 GB variable."""
+    stamps = []
+
+    class Stamps(v1.train.SessionRunHook):
+        def after_run(self, run_context: Any, run_values: Any) -> None:
+            stamps.append(time.perf_counter())
+
+    def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str) -> Any:
+        table = v1.get_variable("large", [2**24, 16], initializer=v1.ones_initializer())
+        rows = tf.gather(table, labels)  # Each step changes a few of them.
+        return model.model_fn(features * tf.reduce_mean(rows), labels, mode)
+
+    with tempfile.TemporaryDirectory() as directory:
+        sgd = dataclasses.replace(model, optimizer="GradientDescent")
+        model, settings = sgd, api.RunConfig(directory, save_checkpoints_steps=3000, **config)
+        api.Estimator(model_fn, config=settings).train(model.input_fn, [Stamps()], steps=5000)
+    return float(np.diff(stamps[200:]).max())
+
+
+def peak_megabytes(model: Model, *, steps: int) -> float:
+    """Ask for it only once of a process."""
+    _new(model.model_fn, save_checkpoints_steps=2000).train(model.input_fn, steps=steps)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        function, name, options = json.loads(line)
+        print(json.dumps(globals()[function](MODELS[name], **options)), flush=True)
