@@ -2,6 +2,7 @@
 MAKEFLAGS += --no-print-directory
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= step_time costs
 
 .PHONY: train test lint bench oracle
 
@@ -18,11 +19,13 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/step_time.py $(ARGS)
+	@status=0; for name in $(BENCHMARKS); do \
+		$(BIN)/python benchmarks/$$name.py $(ARGS) || status=1; done; exit $$status
 
 # Records what the real tf.estimator 2.15 does, then runs the tests that need it live.
 oracle: .venv/installed-dev
 	old="$$($(BIN)/python benchmarks/environments.py)" && "$$old" tests/oracle/record.py && \
+		"$$old" -m tests.estimator.canned.record && \
 		$(BIN)/python tests/oracle/compare.py "$$old" --record && \
 		TF215_PYTHON="$$old" $(BIN)/python -m pytest tests/oracle/test_parity.py
 

@@ -1,7 +1,9 @@
 """Each private name that we rely on, so that a new TensorFlow or Keras fails here first."""
 
+import ctypes
 import random
 import threading
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -114,3 +116,37 @@ def test_an_input_is_replaced(session):
     total = old + old
     tf_private.replace_input(total.op, old, new)
     assert session.run(total) == 20
+
+
+def test_edits_are_undone_and_a_session_that_saw_the_ops_says_nothing(session, capfd):
+    one, two, later = tf.constant(1), tf.constant(2), tf.no_op()
+    result = tf.identity(one)
+    session.run(result)
+    with tf_private.edits_undone(session.graph):
+        tf_private.run_after(later, [one.op])
+        tf_private.replace_input(result.op, one, two)
+        tf_private.set_device(later, "/job:ps")
+        assert (later.control_inputs, later.device) == ([one.op], "/job:ps")
+        session.graph.finalize()
+    tf_private.forget_edits(session)
+    assert (later.control_inputs, later.device, session.run(result + 0)) == ([], "", 1)
+    assert "was changed by" not in capfd.readouterr().err
+
+
+def test_a_block_runs_eagerly_inside_a_graph(session):
+    with tf_private.outside_graphs():
+        assert tf.constant(3).numpy() == 3
+
+
+def test_the_limit_on_an_ops_threads_is_set_and_lifted():
+    (path,) = Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.so*")
+    limit = ctypes.CDLL(str(path))._ZN10tensorflow26GetPerThreadMaxParallelismEv
+    before = limit()
+    assert (tf_private.on_one_thread(limit)(), limit()) == (1, before)
+
+
+def test_xla_kernels_and_called_ops_are_found(session):
+    assert tf_private.has_xla_kernel("MatMul") and not tf_private.has_xla_kernel("StringJoin")
+    call = tf.function(lambda x: tf.cond(x > 0, lambda: tf.exp(x), lambda: x))(tf.constant(1.0)).op
+    assert tf_private.calls_op(call, lambda node: node.op == "Exp")
+    assert not tf_private.calls_op(call, lambda node: node.op == "Log")
