@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import cast
 
 import tensorflow as tf
@@ -27,6 +28,7 @@ class ProfileHook(Hook):
                 raise ValueError(f"ProfileHook: {field} must be 1 or more; got {value!r}.")
         self._after, self._steps = after, steps
         self._profiling = False
+        self._marker = contextlib.ExitStack()  # Around each step, for the profiler's step times.
 
     def build(self, loop: LoopState) -> None:
         self.trigger = EveryBatches(self._after)
@@ -37,19 +39,24 @@ class ProfileHook(Hook):
         return v1.train.SessionRunArgs(None, options=None if self._profiling else traced)
 
     def fire(self, loop: LoopState) -> None:
-        if self._profiling:
+        if not self._profiling:
+            metadata = cast(LoopInternals, loop).run_metadata.SerializeToString()
+            tagged = {"tag": f"step {loop.step}", "run_metadata": metadata}
+            cast(LoopInternals, loop).events().write(step=loop.step, tagged_run_metadata=tagged)
+            tf.profiler.experimental.start(loop.model_dir)
+            self._profiling, self._left, self.trigger = True, self._steps, EveryBatches(1)
+        self._marker.close()
+        if self._left:
+            self._left -= 1
+            step = tf.profiler.experimental.Trace("train", step_num=loop.step + 1, _r=1)
+            self._marker.enter_context(step)
+        else:
             self.trigger = None
             self.close()
             console.info(f"Wrote a profile. Open it with: tensorboard --logdir {loop.model_dir}")
-            return
-        metadata = cast(LoopInternals, loop).run_metadata.SerializeToString()
-        tagged = {"tag": f"step {loop.step}", "run_metadata": metadata}
-        cast(LoopInternals, loop).events().write(step=loop.step, tagged_run_metadata=tagged)
-        tf.profiler.experimental.start(loop.model_dir)
-        self._profiling = True
-        self.trigger = EveryBatches(self._steps)
 
     def close(self) -> None:
+        self._marker.close()
         if self._profiling:
             self._profiling = False
             tf.profiler.experimental.stop()

@@ -76,10 +76,10 @@ class HookedRun:
                     asked = hook.before_run(self._context)
                     if asked is not None:
                         requests[id(hook)] = asked
-            if requests:
+            if requests and any(part is not None for asked in requests.values() for part in asked):
                 return self._run_with(fetches, targets, requests)
-            if self.results:
-                self.results = {}
+            if self.results or requests:
+                self.results = dict.fromkeys(requests or ())
                 self._options, self.metadata = self._no_options, self._no_metadata
             return faster(feeds) if faster else self.prebuilt(fetches, targets, feeds)
         except (tf.errors.OutOfRangeError, StopIteration) as error:
