@@ -18,7 +18,7 @@ from pathlib import Path
 
 from agents_worker import SETTINGS
 from environments import ROOT
-from step_time import spread
+from rounds import spread
 
 LEAST_SPEEDUP = 2.0
 _PACKAGES = ["torch==2.13.0", "stable-baselines3==2.9.2"]
@@ -79,9 +79,9 @@ def main() -> int:
         print(f"{settings}: median (least to most) of {options.rounds} rounds")
         for measure in ("timesteps/s", "timesteps/CPU s"):
             for side, name in enumerate(("SB3 ", "ours")):
-                print(f"  {measure:<16} {name}  {spread([r[side][measure] for r in rounds], 0)}")
+                print(f"  {measure:<16} {name}  {spread([r[side][measure] for r in rounds])}")
         ratios = [new["timesteps/s"] / old["timesteps/s"] for old, new in rounds]
-        print(f"  timesteps/s, ours over SB3: {spread(ratios, 2)}", flush=True)
+        print(f"  timesteps/s, ours over SB3: {spread(ratios)}", flush=True)
         if statistics.median(ratios) < LEAST_SPEEDUP:
             missed.append(settings)
     if missed:
