@@ -18,7 +18,7 @@ from typing import Any
 ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 # Each of our packages, and a file by which any copy of it is told from a user's.
-_MARKS = {"estimator": "shadowing.py", "hooks": "tf_private.py", "model_zoo": "fashion_mnist.py"}
+_MARKS = {"estimator": "shadowing.py", "hooks": "tf_private", "model_zoo": "fashion_mnist.py"}
 _NEED_NO_HOOKS = ("__main__", "cli", "compat")
 
 _parked: dict[str, types.ModuleType] = {}

@@ -10,8 +10,9 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import keras_objects
-from estimator.canned import legacy_keras, tf_private
+from estimator.canned import legacy_keras
 from hooks import console
+from hooks.tf_private import canned as tf_private
 
 V1_CLASSES = {
     "Adagrad": v1.train.AdagradOptimizer,

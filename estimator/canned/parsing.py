@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator.canned import tf_private
+from hooks.tf_private import canned as tf_private
 
 
 def classifier_parse_example_spec(

@@ -9,7 +9,7 @@ from tensorflow.compat import v1
 from estimator import api, config, experimental, export, inputs, tpu
 from estimator.canned import old_names
 from estimator.checkpoints import warm_start
-from estimator.compat import old_modules, public_names, tf_private
+from estimator.compat import old_modules, public_names
 from estimator.compat.internals import executor, export_filters, functions, profiler, stopping
 from estimator.compat.public_names import pick
 from estimator.export import outputs, receivers
@@ -17,6 +17,7 @@ from estimator.graphs import model
 from estimator.runner import exporters, input_hook, stop_at_checkpoint, training
 from estimator.tpu import runner as tpu_runner
 from hooks.protocol import checked_hooks
+from hooks.tf_private import old_programs as tf_private
 
 # TensorFlow still has the output classes that tf.estimator shared with Keras.
 export.ExportOutput.register(tf_private.model_utils.ExportOutput)

@@ -14,6 +14,7 @@ from estimator.runner.exporting import call_receiver_fn
 from estimator.runner.prediction import PredictionSession
 from estimator.runner.program import Program
 from estimator.spec import ModeKeys
+from hooks import feeding
 
 _BARE = "features"  # What messages call a single array that came without a name.
 _BUILD_ERRORS = (TypeError, ValueError, tf.errors.InvalidArgumentError)
@@ -166,15 +167,5 @@ def _spec_like(name: str, value: Any) -> tf.TensorSpec:
 
 
 def _convert(name: str, value: Any, dtype: tf.DType) -> np.ndarray:
-    array = np.asarray(value)
-    if dtype == tf.string:
-        # NumPy's fixed-width strings drop trailing zero bytes, which serialized Examples have.
-        array = np.asarray(value, object)
-        if all(isinstance(item, str | bytes) for item in array.flat):
-            return array
-    elif np.can_cast(array.dtype, dtype.as_numpy_dtype, "same_kind"):
-        return np.asarray(array, dtype.as_numpy_dtype, order="C")
-    raise TypeError(
-        f"The feature {name!r} holds {np.asarray(value).dtype} values, but the model was built for "
-        f"{dtype.name}. Convert it, or give predictor() a serving_input_receiver_fn."
-    )
+    fix = "Convert it, or give predictor() a serving_input_receiver_fn."
+    return feeding.convert(f"The feature {name!r}", value, dtype, fix)

@@ -8,10 +8,11 @@ from typing import Any
 from tensorflow.compat import v1
 
 from estimator import keras_objects
-from estimator.canned import legacy_keras, tf_private
+from estimator.canned import legacy_keras
 from estimator.canned.conversion import matching
 from estimator.canned.conversion.rebuilt import Rebuilt
 from estimator.spec import ModeKeys
+from hooks.tf_private import canned as tf_private
 
 
 class LegacyRebuilder:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from estimator.canned import legacy_keras, optimizers, tf_private
+from estimator.canned import legacy_keras, optimizers
 from estimator.canned.heads import classification, options, sequential
 from estimator.canned.models import columns
 from estimator.runner.core import Estimator
 from estimator.spec import EstimatorSpec, ModeKeys
+from hooks.tf_private import canned as tf_private
 
 LEARNING_RATE = 0.05
 CLIP_NORM = 5.0

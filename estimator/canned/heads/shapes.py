@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import arguments
-from estimator.canned import tf_private
+from hooks.tf_private import canned as tf_private
 
 
 def guarded(value: tf.Tensor, condition: tf.Tensor, *message: Any) -> tf.Tensor:

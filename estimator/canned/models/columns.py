@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator import arguments
-from estimator.canned import tf_private
+from hooks.tf_private import canned as tf_private
 
 # Takes a name, a shape, an initializer and options, as tf.compat.v1.get_variable does.
 MakeVariable = Callable[..., Any]

@@ -11,9 +11,10 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator.canned import legacy_keras, optimizers, tf_private
+from estimator.canned import legacy_keras, optimizers
 from estimator.canned.models import columns, finishing
 from estimator.spec import ModeKeys
+from hooks.tf_private import canned as tf_private
 
 V1_LEARNING_RATE = 0.05
 _MOMENTUM, _EPSILON = 0.999, 1e-3

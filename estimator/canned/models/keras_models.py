@@ -7,8 +7,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator.canned import legacy_keras, tf_private
+from estimator.canned import legacy_keras
 from estimator.canned.models import columns, linear
+from hooks.tf_private import canned as tf_private
 
 keras = legacy_keras.load()
 

@@ -9,8 +9,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from estimator.canned import optimizers, tf_private
+from estimator.canned import optimizers
 from estimator.canned.models import columns, finishing
+from hooks.tf_private import canned as tf_private
 
 LEARNING_RATE = 0.2
 

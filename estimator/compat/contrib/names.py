@@ -18,11 +18,12 @@ except ModuleNotFoundError as error:
     ) from error
 
 from estimator import api, tpu
-from estimator.compat import internal_names, public_names, tf_private
+from estimator.compat import internal_names, public_names
 from estimator.compat.contrib import crf, extenders, predictor, sequences
 from estimator.compat.contrib.hparams import HParams
 from estimator.compat.public_names import pick
 from estimator.runner import input_hook
+from hooks.tf_private import old_programs as tf_private
 
 
 def _everything(module: Any) -> dict[str, Any]:

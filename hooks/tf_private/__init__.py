@@ -1,4 +1,7 @@
-"""Every private TensorFlow and Keras name that we use. Each has a test."""
+"""Every private TensorFlow and Keras name that we use. Each has a test.
+
+Those that only one front end needs are in the modules beside this one, and load with it.
+"""
 
 from __future__ import annotations
 

@@ -1,9 +1,8 @@
 """The private TensorFlow and tf-keras names that the canned estimators use. Each has a test."""
 
-# ruff: noqa: SLF001
-
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,8 +10,6 @@ import tensorflow as tf
 from tensorflow.python.feature_column import feature_column as old_columns
 from tensorflow.python.feature_column import feature_column_v2 as new_columns
 from tensorflow.python.feature_column import serialization
-
-from estimator.canned import legacy_keras
 
 
 def transformation_cache(features: Mapping[Any, Any]) -> Any:
@@ -65,7 +62,7 @@ def compile_arguments(model: Any) -> dict[str, Any]:
 
     Making a model in a graph turns every model's class into the TF1 one, which cannot read this.
     """
-    legacy_keras.load().Model.__new__(type(model))  # Turns the class back.
+    sys.modules["tf_keras"].Model.__new__(type(model))  # Turns the class back.
     return model._get_compile_args()
 
 
@@ -73,7 +70,7 @@ def clone_in_graph(model: Any, compiled: dict[str, Any], *args: Any, **options: 
     """Rebuilds a tf-keras model in the default graph, on given inputs and targets."""
     model._get_compile_args = lambda: compiled
     try:
-        cloning = legacy_keras.load().__internal__.models
+        cloning = sys.modules["tf_keras"].__internal__.models
         return cloning.clone_and_build_model(model, *args, **options)
     finally:
         del model._get_compile_args
@@ -85,7 +82,7 @@ def eager_mode() -> Any:
 
 
 def as_legacy_optimizer(optimizer: Any) -> Any:
-    return legacy_keras.load().__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
+    return sys.modules["tf_keras"].__internal__.optimizers.convert_to_legacy_optimizer(optimizer)
 
 
 def weigh_examples(clone: Any, sample_weights: list[Any]) -> None:

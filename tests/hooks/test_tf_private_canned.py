@@ -8,8 +8,8 @@ import tensorflow as tf
 import tf_keras
 from tensorflow.python.feature_column import feature_column as old_columns
 
-from estimator.canned import tf_private
 from estimator.canned.models.keras_models import RNNModel
+from hooks.tf_private import canned as tf_private
 
 NEW = tf.feature_column.numeric_column("w", normalizer_fn=tf.negative)
 OLD = old_columns._numeric_column("w", normalizer_fn=tf.negative)
