@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	@status=0; for name in $(BENCHMARKS); do \
 		$(BIN)/python benchmarks/$$name.py $(ARGS) || status=1; done; exit $$status
 

@@ -15,21 +15,24 @@ import time
 # Each job's command, least accuracy and most seconds.
 JOBS = {
     "digits": (["model_zoo.digits"], 0.96, 60),
+    "epochs": (["model_zoo.digits_epochs"], 0.96, 60),
     "mlp": (["model_zoo.fashion_mnist", "--model=mlp"], 0.883, 1200),
     "cnn": (["model_zoo.fashion_mnist", "--model=cnn"], 0.916, 1200),
 }
 
 
-def run(arguments: list[str]) -> tuple[float, float]:
+def run(arguments: list[str], launch: list[str]) -> tuple[float, float]:
     """Returns the accuracy, and the seconds that the whole process took."""
     with tempfile.TemporaryDirectory() as directory:
         command = [sys.executable, "-m", *arguments, f"--model_dir={directory}"]
+        if launch:
+            command = [sys.executable, "-m", "estimator", "launch", *launch, "--", *command]
         start = time.monotonic()
         done = subprocess.run(command, capture_output=True, text=True)
         seconds = time.monotonic() - start
     if done.returncode:
         sys.exit(done.stderr[-3000:])
-    return json.loads(done.stdout.splitlines()[-1])["accuracy"], seconds
+    return json.loads(done.stdout[done.stdout.rindex("{") :])["accuracy"], seconds
 
 
 def main() -> int:
@@ -37,14 +40,15 @@ def main() -> int:
     parser.add_argument("--jobs", nargs="+", choices=list(JOBS), default=list(JOBS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--data_dir", help="Fashion-MNIST's folder, if it is not Debian's")
+    parser.add_argument("--launch", default="", help='flags of a cluster: "--workers=2 --isolate"')
     options = parser.parse_args()
     missed = False
     for name in options.jobs:
         arguments, least_accuracy, most_seconds = JOBS[name]
-        if options.data_dir and name != "digits":
+        if options.data_dir and name in ("mlp", "cnn"):
             arguments = [*arguments, f"--data_dir={options.data_dir}"]
         for seed in options.seeds:
-            accuracy, seconds = run([*arguments, f"--seed={seed}"])
+            accuracy, seconds = run([*arguments, f"--seed={seed}"], options.launch.split())
             met = accuracy >= least_accuracy and seconds < most_seconds
             missed = missed or not met
             verdict = "" if met else f"  MISSED {least_accuracy} in {most_seconds} s"

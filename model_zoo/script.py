@@ -102,6 +102,8 @@ def main(work: Callable[[], Mapping[str, Any]]) -> None:
             raise app.UsageError(f"Unexpected arguments {argv[1:]}. Flags start with --.")
         try:
             result = work()
+        except KeyboardInterrupt:  # The loop has saved, and said so.
+            sys.exit(130)
         except _EXPLAINED as error:
             if FLAGS.verbosity > 0:
                 raise
