@@ -28,14 +28,18 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=list(TARGETS), default=list(TARGETS))
     options = parser.parse_args()
     rounds = Rounds(options.rounds)
-    with worker(python_215()) as old, worker(sys.executable) as ours:
+    with (
+        worker(python_215()) as old,
+        worker(sys.executable) as ours,
+        worker(sys.executable) as keras,
+    ):
         for model in options.models:
             sides = {
                 "2.15": old("steps_per_second", model),
                 "default": ours("steps_per_second", model),
                 "bare": ours("bare_steps_per_second", model),
                 "tuned": ours("steps_per_second", model, **TUNED),
-                "Keras": ours("keras_steps_per_second", model),
+                "Keras": keras("keras_steps_per_second", model),
             }
             rounds.measure(f"{model}, steps a second", sides)
             pairs = [("default", "2.15"), ("tuned", "2.15"), ("tuned", "Keras")]

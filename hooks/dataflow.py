@@ -8,6 +8,7 @@ import itertools
 import numbers
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -171,31 +172,29 @@ class _Python(_Source):
         yield from itertools.islice(batches, reading.skip, None)
 
 
-class _Dataset(_Source):
+def _passes_to_start(started: int, reading: Reading) -> range:
     """A dataset reshuffles for each new iterator, so a resume starts the earlier ones again."""
-
-    _started = 0
-
-    def _passes_to_start(self, reading: Reading) -> range:
-        passes = range(max(1, reading.number + 1 - self._started))
-        self._started += len(passes)
-        return passes
+    return range(started, max(started, reading.number) + 1)
 
 
-class _EagerDataset(_Dataset):
+_eager_passes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+class _EagerDataset(_Source):
     def __init__(self, dataset: tf.data.Dataset) -> None:
         self._dataset = dataset
 
     def read(self, reading: Reading) -> Iterator[Any]:
         with tf_private.outside_graphs():
-            for _ in self._passes_to_start(reading):
-                batches = iter(self._dataset)
+            for number in _passes_to_start(_eager_passes.get(self._dataset, 0), reading):
+                batches, _eager_passes[self._dataset] = iter(self._dataset), number + 1
         yield from _eagerly(itertools.islice(batches, reading.skip, None))
 
 
-class _GraphDataset(_Dataset):
+class _GraphDataset(_Source):
     def __init__(self, dataset: tf.data.Dataset) -> None:
         self._dataset = dataset
+        self._started = 0
         self._graph: tf.Graph | None = None
         self._session: v1.Session | None = None
 
@@ -219,8 +218,9 @@ class _GraphDataset(_Dataset):
         if session is not self._session:
             self._session, self._started = session, 0
             session.run(self._keep)
-        for _ in self._passes_to_start(reading):
+        for number in _passes_to_start(self._started, reading):
             session.run(self._start)
+            self._started = number + 1
         with contextlib.suppress(tf.errors.OutOfRangeError):
             for index in itertools.count():
                 batch = session.run(self._next)

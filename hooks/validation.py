@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
-from . import dataflow, elements
+from . import dataflow, elements, graph_walk
 from .events import EventWriter
 from .feeding import Feeder, rows_of
+from .finite_gate import Holder
 from .history import as_scalars, full_name
 from .protocol import Hook, LoopInternals, LoopState, Phase
 from .triggers import Every, Trigger
@@ -22,7 +23,7 @@ class ValidationHook(Hook):
     """Records "<name>/<metric>", the mean over `data` weighted by rows, by default each epoch.
 
     `metrics` and `inputs` default to those of the training step. `feeds`, such as a training flag,
-    replace the fixed feeds of training. No update runs.
+    replace the fixed feeds of training. It changes no variable.
     """
 
     phase = Phase.EVALUATE
@@ -61,6 +62,7 @@ class ValidationHook(Hook):
             )
         self._feeder = Feeder(graph, inputs)
         self._source.build()
+        self._keep, self._put_back = _undoing_writes(self._metrics.values())
         names = [full_name(metric, self._name) for metric in self._metrics]
         loop.history.expect(names)
         loop.history.on_bar += names[-1:]
@@ -79,7 +81,10 @@ class ValidationHook(Hook):
         totals, rows = np.zeros(len(self._metrics)), 0
         tensors = tuple(self._metrics.values())
         batches = self._source.read(dataflow.Reading(session=loop.session))
-        with contextlib.closing(cast(Any, batches)):
+        with contextlib.closing(cast(Any, batches)), contextlib.ExitStack() as stack:
+            if self._keep:
+                loop.session.run(self._keep)
+                stack.callback(loop.session.run, self._put_back)
             for batch in batches:
                 fed = self._feeder.batch(batch)
                 if count := rows_of(fed):
@@ -98,3 +103,16 @@ class ValidationHook(Hook):
         writer, self._writer = self._writer, None
         if writer is not None:
             writer.close()
+
+
+def _undoing_writes(metrics: Iterable[tf.Tensor]) -> tuple[list[Any], list[Any]]:
+    """Batch norm inside a tf.function, for one, updates whenever its output is computed."""
+    written = {v for op in graph_walk.ancestors(metrics) for v in graph_walk.variables_written(op)}
+    keep, put_back = [], []
+    for variable in tf.compat.v1.global_variables():
+        if variable.op in written:
+            with tf.device(variable.device):
+                holder = Holder(variable.dtype)
+                keep.append(holder.store(tf.raw_ops.DeepCopy(x=variable)))
+                put_back.append(variable.assign(holder.read()))
+    return keep, put_back

@@ -58,6 +58,8 @@ def one_process(config: RunConfig, store: CheckpointStore | None) -> Team:
 class _Towers(Team):
     """Each further device gets a copy of the ops from a batch to its gradients."""
 
+    has_towers = True
+
     def __init__(
         self, config: RunConfig, store: CheckpointStore | None, devices: list[str]
     ) -> None:
@@ -78,7 +80,9 @@ class _Towers(Team):
         reads = {op for op in needed if op.type.startswith(("IteratorGetNext", "QueueDequeue"))}
         draws = {op for op in needed if op.op_def.is_stateful and "seed2" in op.node_def.attr}
         draws = {op for op in draws if op.outputs and op.outputs[0].dtype.is_floating}
-        copied = graph_walk.descendants(reads | draws, needed) | reads | draws
+        seeds = {op: seed for op in needed if (seed := _moving_seed(op)) is not None}
+        roots = reads | draws | seeds.keys()
+        copied = graph_walk.descendants(roots, needed) | roots
         # An update that one gradient waits for, or that batch norm makes, happens once.
         copied = {op for op in copied if op.type in graph_walk.CALLS or not _writes(op)}
         if not reads or any(map(tf_private.in_v1_control_flow, copied)):
@@ -90,7 +94,7 @@ class _Towers(Team):
 
         towers = [Copy()]
         for number, device in enumerate(self._devices[1:], 1):
-            towers.append(Copy())
+            towers.append(Copy({seed.name: seed + number * 7919 for seed in seeds.values()}))
             with tf.name_scope(f"replica_{number}"), tf.device(device):
                 towers[-1].add(copied, lambda op, attrs, n=number: _reseed(op, attrs, draws, n))  # type: ignore[misc]
         for each, count in zip(found, rows, strict=True):
@@ -106,6 +110,14 @@ class _Towers(Team):
 
 def _writes(op: tf.Operation) -> bool:
     return bool(graph_walk.variables_written(op))
+
+
+def _moving_seed(op: tf.Operation) -> tf.Tensor | None:
+    """Returns the seed of a stateless draw, if it comes from a generator's state, as Keras's do."""
+    if op.type != "StatelessRandomGetKeyCounter":
+        return None
+    read = {v for each in graph_walk.ancestors([op]) for v in graph_walk.variables_used(each)}
+    return op.inputs[0] if read - {v1.train.get_global_step().op} else None
 
 
 def _reseed(op: tf.Operation, attributes: Any, draws: set[tf.Operation], number: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.compat import v1
@@ -22,8 +22,17 @@ _RANDOM = ("Random", "StatelessRandom", "StatelessTruncated", "Truncated", "Mult
 _FEWEST_OPS = 5  # A launch costs more than that many small ops do.
 
 
+def _suits(op_type: str) -> bool:
+    return not op_type.startswith(_LEFT_OUT + _RANDOM) and tf_private.has_xla_kernel(op_type)
+
+
+def _spoils_function(node: Any) -> bool:
+    lowered = "_lower_using_switch_merge" in node.attr
+    return lowered or node.op.startswith(_DYNAMIC) or not _suits(node.op)
+
+
 def is_compilable(op: tf.Operation) -> bool:
-    if op.type.startswith(_LEFT_OUT + _DYNAMIC + _RANDOM) or not tf_private.has_xla_kernel(op.type):
+    if not _suits(op.type) or tf_private.calls_op(op, _spoils_function):
         return False
     if any(graph_walk.variable_behind(t) is None for t in op.inputs if t.dtype == tf.resource):
         return False
@@ -35,7 +44,12 @@ def is_compilable(op: tf.Operation) -> bool:
 def split(ops: Collection[tf.Operation]) -> list[list[tf.Operation]]:
     """Returns the ops by stage; the odd stages are to be compiled. Constants are in none."""
     order = [op for op in in_running_order(ops) if op.type != "Const"]
-    compilable = {op: is_compilable(op) for op in order}
+    varying: set[str] = set()  # Tensors whose shapes depend on values.
+    compilable = {}
+    for op in order:
+        varies = op.type.startswith(_DYNAMIC) or any(t.name in varying for t in op.inputs)
+        varying.update(t.name for t in op.outputs if varies and not t.shape.is_fully_defined())
+        compilable[op] = is_compilable(op) and not varies
     stage: dict[tf.Operation, int] = {}
     users = collections.defaultdict(list)
     for op in order:

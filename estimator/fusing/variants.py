@@ -41,7 +41,9 @@ def _stays_outside(op: tf.Operation) -> bool:
     if op.type == "Const":
         return (op.outputs[0].shape.num_elements() or 0) > _LARGE_VALUES
     holds = not op.inputs and any(tensor.dtype == tf.resource for tensor in op.outputs)
-    return holds or op.type.startswith("Placeholder")
+    if op.type == "PlaceholderWithDefault":  # Its default may change from step to step.
+        return not any(each.op_def.is_stateful for each in graph_walk.ancestors([op]))
+    return holds or op.type == "Placeholder"
 
 
 def _ops_behind(fetches: Sequence[tf.Tensor], cut: Collection[tf.Operation]) -> set[tf.Operation]:
@@ -81,8 +83,13 @@ class StepCopier:
             v1.placeholder(tf.int64, [], "most_steps"),
             v1.placeholder(tf.int64, [], "last_step"),
         )
+        self.resets.append(self._count.store(tf.constant(0, tf.int64)))
         self.count_so_far = self._count.read()
         self.scalars_so_far = tuple(holder.read() for holder in self._scalars)
+
+    def can_feed(self, tensors: Iterable[tf.Tensor]) -> bool:
+        """A feed does not reach the copy of a tensor."""
+        return self._ops.isdisjoint(tensor.op for tensor in tensors)
 
     def looped(self, *, compiled: bool, inline: bool) -> Variant:
         """It makes at least one step, and goes on while it is below both `limits`."""
@@ -133,9 +140,7 @@ class StepCopier:
 
         def add_plain(ops: Iterable[tf.Operation]) -> None:
             listed = list(ops)
-            copy.add(
-                listed, lambda _, attributes: attributes.pop("_lower_using_switch_merge", None)
-            )
+            copy.add(listed)
             for op in filter(self._batches.__contains__, listed) if compiled else ():
                 pairs = zip(self._batches[op], op.outputs, strict=True)
                 with tf.control_dependencies([h.store(copy.of(tensor)) for h, tensor in pairs]):

@@ -119,7 +119,7 @@ class Draft:
         # A layer's updates were made before the loss was, and an optimizer's after it.
         ops = graph.get_operations()
         forward = set(ops[: ops.index(self._step.scalars()["loss"].op)])
-        of_keras = keras_updates.connect_built([self._step.loss])
+        of_keras = keras_updates.connect_built([self._step.loss], self._step.inputs.values())
         self._updates = [graph_walk.as_op(op) for op in graph.get_collection(_KEYS.UPDATE_OPS)]
         self._updates += [op for op in of_keras if op in forward]
 

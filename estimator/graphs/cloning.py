@@ -10,6 +10,9 @@ from tensorflow.compat import v1
 
 from hooks import graph_walk
 
+# Neither XLA nor the single-threaded executor can run a cond that was lowered to Switch and Merge.
+_DROPPED = ("_class", "_lower_using_switch_merge")
+
 
 class Copy:
     """Builds in the default graph. What is not copied, nor in `tensors`, is used as it is."""
@@ -30,7 +33,7 @@ class Copy:
         """Copies `ops`. `edit(op, attributes)` may change each one's attributes."""
         graph = v1.get_default_graph()
         for op in in_running_order(ops):
-            attributes = {k: value for k, value in op.node_def.attr.items() if k != "_class"}
+            attributes = {k: value for k, value in op.node_def.attr.items() if k not in _DROPPED}
             if edit is not None:
                 edit(op, attributes)
             with graph.control_dependencies(self.waits(op)), graph.device(op.device or ""):

@@ -17,6 +17,8 @@ from hooks.finite_gate import is_float
 
 _BACKPROPAGATING = frozenset({"_GradientsHelper", "imperative_grad"})
 _SCOPE = re.compile(r"(?:^|/)(gradients(?:_\d+)?|gradient_tape)/")
+_ASSIGNS = ("Assign", "AssignVariableOp")
+_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
 _PER_BATCH = ("Iterator", "Placeholder", "Queue", "PyFunc", "EagerPyFunc", "Random", "Truncated")
 
 
@@ -46,7 +48,8 @@ def find(graph: tf.Graph) -> list[Gradients]:
     # A gradient that goes back into a loss, as in a gradient penalty, is the model's own business.
     before = graph_walk.ancestors(backward, data_only=True)
     after = frozenset(graph_walk.ancestors(writers, data_only=True) - before)
-    per_batch = _following({op for op in ops if _is_per_batch(op)})
+    sources = {op for op in ops if _is_per_batch(op, before)}
+    per_batch = _following(sources)
 
     calls: dict[tuple[int, str], list[tf.Tensor]] = {}
     run = 0
@@ -60,7 +63,7 @@ def find(graph: tf.Graph) -> list[Gradients]:
                     tensor
                 )
     found = [_paired(tensors, after) for tensors in calls.values()]
-    _check_complete(graph, writers, found)
+    _check_complete(graph, sources, found)
     return found
 
 
@@ -71,9 +74,10 @@ def _is_backward(op: tf.Operation) -> bool:
     )
 
 
-def _is_per_batch(op: tf.Operation) -> bool:
+def _is_per_batch(op: tf.Operation, differentiated: set[tf.Operation]) -> bool:
     if op.type.startswith("Placeholder"):  # A scalar is a setting, such as the learning rate.
-        return op.outputs[0].shape.rank not in (0, None)
+        rank = op.outputs[0].shape.rank
+        return op in differentiated if rank is None else rank > 0
     return op.type.startswith(_PER_BATCH)
 
 
@@ -99,27 +103,30 @@ def _paired(tensors: list[tf.Tensor], users: frozenset[tf.Operation]) -> Gradien
     return Gradients(dense, sparse, users)
 
 
-def _check_complete(graph: tf.Graph, writers: list[tf.Operation], found: list[Gradients]) -> None:
-    trainable = {v.op for v in graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)}
+def _check_complete(graph: tf.Graph, sources: set[tf.Operation], found: list[Gradients]) -> None:
+    """Follows each worker's own data forward, also through variables such as Adam's slots."""
+    trainable = {v.op: v for v in graph.get_collection(v1.GraphKeys.TRAINABLE_VARIABLES)}
     cut = {tensor.name for gradients in found for tensor in gradients.tensors()}
-    for writer in writers:
-        changed = trainable.intersection(graph_walk.variables_written(writer))
-        # Setting a value, as an initializer or a restore does, is no training update.
-        if not changed or writer.type in ("Assign", "AssignVariableOp"):
-            continue
-        seen, pending = {writer}, [writer]
-        while pending:
-            op = pending.pop()
-            if _is_per_batch(op) and not op.type.startswith(("Random", "Truncated")):
-                where = " inside a tf.function or a loop" * (writer.type in graph_walk.CALLS)
+    origins = {op: op for op in sources if not op.type.startswith(("Random", "Truncated"))}
+    pending = list(origins)
+    while pending:
+        op = pending.pop()
+        reached = [user for t in op.outputs if t.name not in cut for user in t.consumers()]
+        for variable in graph_walk.variables_written(op):
+            # Setting a value, as an initializer or a load does, is no training update.
+            sets = op.type in _ASSIGNS and op.inputs[1].op.type.startswith("Placeholder")
+            if variable not in trainable:
+                reached += [] if sets else [variable]
+            elif not sets and op is not trainable[variable].initializer:
                 raise ValueError(
-                    f"{writer.name} changes {changed.pop().name} from {op.name}{where}, not from a "
+                    f"{op.name} changes {variable.name} from {origins[op].name}, not through a "
                     "gradient that we can average, so the replicas would drift apart. Compute "
                     "gradients with tf.gradients or a GradientTape outside any tf.function."
                 )
-            earlier = {tensor.op for tensor in op.inputs if tensor.name not in cut} - seen
-            seen |= earlier
-            pending += earlier
+        for user in reached:
+            if user not in origins and user.type not in _SHAPES:
+                origins[user] = origins[op]
+                pending.append(user)
 
 
 def rows_behind(gradients: Gradients, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:

@@ -7,7 +7,7 @@ batch norm's statistics or a dropout's seed, so they silently never run.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -29,12 +29,18 @@ def connect(spec: EstimatorSpec, mode: str, variables: KerasVariables) -> list[t
     return _connect(results(spec, mode), mode, variables, lambda op: _is_forgotten_call(op, spec))
 
 
-def connect_built(step: Iterable[Any]) -> list[tf.Operation]:
+def connect_built(step: Sequence[Any], inputs: Iterable[tf.Tensor]) -> list[tf.Operation]:
     """The same, for a training step in a graph that was built without us watching."""
     if "keras" not in sys.modules:
         return []
     made = {v.op: v for v in v1.global_variables() if _keras_functions(v.op)}
-    return _connect(step, ModeKeys.TRAIN, KerasVariables(made), lambda _: False) if made else []
+    fed = graph_walk.ancestors([*step, *inputs])
+    ops = v1.get_default_graph().get_operations()
+    # Those of another placeholder belong to another use of the model, such as validation.
+    unfed = [op for op in ops if op.type == "Placeholder" and op.outputs[0].shape.rank != 0]
+    others = graph_walk.descendants(set(unfed) - fed, ops)
+    variables = KerasVariables(made)
+    return _connect(step, ModeKeys.TRAIN, variables, lambda _: False, others) if made else []
 
 
 def _connect(
@@ -42,6 +48,7 @@ def _connect(
     mode: str,
     variables: KerasVariables,
     is_forgotten: Callable[[tf.Operation], bool],
+    left_out: Collection[tf.Operation] = (),
 ) -> list[tf.Operation]:
     graph = v1.get_default_graph()
     wired = graph_walk.ancestors(step)
@@ -60,6 +67,8 @@ def _connect(
             )
         # An op named after its variable is that variable's initializer.
         if not written or op in wired or op.name in (f"{v.name}/Assign" for v in written):
+            continue
+        if op in left_out:
             continue
         functions = _keras_functions(op)
         of_keras = written & variables.all.keys()

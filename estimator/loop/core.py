@@ -89,8 +89,8 @@ class Loop(RunningState):
         iterators.add_direct_reads()
 
     def _obstacles(self) -> Obstacles:
-        if self._team.master or self._team.in_step:
-            return Obstacles(copying="it trains on a cluster")
+        if self._team.master or self._team.in_step or self._team.has_towers:
+            return Obstacles(copying="it is distributed")
         if watchers := [h for h in self._schedule.all if sees_every_step(h)]:
             name = type(watchers[0]).__name__
             return Obstacles(fusing=f"{name} has before_run or after_run, which see every step")
@@ -230,9 +230,11 @@ class Loop(RunningState):
         self._batches += 1
         self.has_unfired_step = self._weights_changed = self.has_stepped = True
 
-    def _run_fast(self, feeds: Feeds) -> list[Any]:
+    def _run_fast(self, feeds: Feeds) -> list[Any] | None:
         """Stops before a step after which a hook is due, as that hook may want something of it."""
         assert self._fast is not None
+        if feeds and not self._fast.can_feed(feeds):
+            return None
         until = self._schedule.quiet_until
         steps = 1 if self._standing.has_functions else max(1, until.batches - self._batches - 1)
         try:

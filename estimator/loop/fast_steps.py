@@ -62,7 +62,8 @@ class FastSteps(Hook):
         self._tiny = bool(tiny_rows) and tiny_runs.batch_rows(fetches) <= tiny_rows
         self._copier = copier = StepCopier(fetches)
         build = copier.looped
-        places = [True] if self._tiny else [True, False]
+        # They may round differently, so only "auto" lets a timing decide.
+        places = [True, False] if self._jit == "auto" and not self._tiny else [self._tiny]
         choices = [False, True] if self._jit == "auto" else [bool(self._jit)]
         self.variants = [build(compiled=c, inline=i) for c in choices for i in places]
         self._spare = [build(compiled=False, inline=False)] if self._jit is True else []
@@ -98,6 +99,9 @@ class FastSteps(Hook):
         if racing:
             self._judge(variant, self._step_seconds)
         return values, int(count)
+
+    def can_feed(self, feeds: Feeds) -> bool:
+        return self._copier.can_feed(feeds)
 
     def steps_before_error(self) -> tuple[list[Any], int]:
         """Returns the scalars and the number of the steps that the failed call did complete."""

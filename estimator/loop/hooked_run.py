@@ -65,7 +65,7 @@ class HookedRun:
         targets: tuple[tf.Operation, ...],
         feeds: Feeds,
         requests: Mapping[Any, v1.train.SessionRunArgs] | None = None,
-        faster: Callable[[Feeds], list[Any]] | None = None,
+        faster: Callable[[Feeds], list[Any] | None] | None = None,
     ) -> list[Any]:
         """Returns the values of `fetches`, from `faster` if no hook asks. Raises EndOfInput."""
         self.feeds = feeds
@@ -81,7 +81,7 @@ class HookedRun:
             if self.results or requests:
                 self.results = dict.fromkeys(requests or ())
                 self._options, self.metadata = self._no_options, self._no_metadata
-            return faster(feeds) if faster else self.prebuilt(fetches, targets, feeds)
+            return (faster and faster(feeds)) or self.prebuilt(fetches, targets, feeds)
         except (tf.errors.OutOfRangeError, StopIteration) as error:
             if ends_input(error):
                 raise EndOfInput from None

@@ -11,6 +11,7 @@ from tensorflow.compat import v1
 
 from estimator import files
 from estimator.checkpoints.restore import RestoringScaffold
+from estimator.loop import allocator
 from estimator.loop.team import Team
 from hooks import console
 
@@ -44,6 +45,7 @@ class TrainingSession:
     def __enter__(self) -> TrainingSession:
         team = self._team
         team.before_session()
+        allocator.keep_freed_memory()
         with console.quiet_tensorflow():
             self._monitored = v1.train.MonitoredTrainingSession(
                 master=team.master,

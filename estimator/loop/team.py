@@ -29,6 +29,7 @@ class Team:
     trains = True
     owns_variables = True
     in_step = False  # Whether every worker makes every step.
+    has_towers = False  # Whether the step is spread over several devices of this process.
     master = ""
 
     def __init__(self, config: RunConfig, store: CheckpointStore | None) -> None:

@@ -60,6 +60,12 @@ def borrowed(graph: tf.Graph) -> Iterator[None]:
                 graph.get_collection_ref(key)[:] = items
 
 
+def unplace(graph: tf.Graph, first: int) -> None:
+    """Takes the ops from number `first` on off a cluster's devices, which a local session lacks."""
+    for op in graph.get_operations()[first:]:
+        tf_private.set_device(op, "")
+
+
 def step_graph(train_op: Any, loss: Any, inputs: Any, metrics: Any) -> StepGraph:
     """Returns a step that runs `train_op` and every update op, and advances global_step once."""
     graph, global_step = v1.get_default_graph(), v1.train.get_global_step()
@@ -78,14 +84,14 @@ def step_graph(train_op: Any, loss: Any, inputs: Any, metrics: Any) -> StepGraph
         if op is not None and not keras_objects.is_variable(op)  # What a Keras optimizer returns.
     ]
     results = [*ops, *metrics.values(), *([] if loss is None else [loss])]
-    ops += [*graph.get_collection(_KEYS.UPDATE_OPS), *keras_updates.connect_built(results)]
+    fed = tf.nest.flatten(inputs, expand_composites=True) if inputs is not None else []
+    ops += [*graph.get_collection(_KEYS.UPDATE_OPS), *keras_updates.connect_built(results, fed)]
     step = tf.group(*ops, name="train_step")
     needed = graph_walk.in_creation_order(graph_walk.ancestors([step, *results]))
     if not any(global_step.op in graph_walk.variables_written(op) for op in needed):
         with tf.control_dependencies([step]):
             step = tf.group(global_step.assign_add(1), name="counted_step")
 
-    fed = tf.nest.flatten(inputs, expand_composites=True) if inputs is not None else []
     named = {f"The placeholder {tensor.op.name!r}": tensor for tensor in fed}
     if not fed:  # The graph reads its own input.
         read = [tensor for op in needed if op.type in _READS for tensor in op.outputs]

@@ -29,6 +29,8 @@ class Passes:
         self.restart_ops: Sequence[tf.Operation] = ()
 
     def use(self, source: Any) -> None:
+        if self._batches is not None:  # With steps_per_epoch, a pass of other data is still open.
+            self._next_pass()
         self.source = source
         if self._steps_per_epoch is None:
             self._epoch_length = source.length or self._epoch_length

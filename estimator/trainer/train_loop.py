@@ -61,6 +61,7 @@ class TrainLoop:
         _check_limits(max_epochs, max_steps, steps_per_epoch)
         self._graph = borrowed_graph.graph_of(loss, train_op, inputs, metrics)
         self._parts = (train_op, loss, inputs, metrics)
+        self._given_data = data
         self._source = None if data is None else dataflow.source_of(data)
         self._feeds, self._summaries = dict(feeds or {}), summaries
         self._hooks = checked_hooks("hooks", hooks)
@@ -88,6 +89,8 @@ class TrainLoop:
         stack.enter_context(borrowed_graph.borrowed(self._graph))
         weights = borrowed_graph.Weights(self._start_from, self._callers_session)
         stack.callback(weights.hand_back)
+        if team.master:
+            stack.callback(borrowed_graph.unplace, self._graph, len(self._graph.get_operations()))
         stack.enter_context(tf_private.edits_undone(self._graph))
         team.place(self._graph)
         if team.master:
@@ -98,6 +101,7 @@ class TrainLoop:
         if self._source is not None:
             self._source.build()
             self._passes.use(self._source)
+        self._data = self._given_data
         self._feeder = Feeder(self._graph, step.batch)
         self._runs: dict[Any, tuple[Any, ...]] = {}
         self._reported: dict[str, float] = {}
@@ -141,8 +145,9 @@ class TrainLoop:
         loop = self._running()
         if not loop.in_epoch:
             raise RuntimeError("steps() belongs inside `for epoch in loop.epochs():`.")
-        if data is not None:
+        if data is not None and data is not self._data:
             self._passes.use(dataflow.source_of(data))
+            self._data = data
         elif self._passes.source is None:
             self._check_own_input(loop)
         for batch in self._passes.epoch(loop):

@@ -73,6 +73,33 @@ def test_weights_summaries_and_checkpoints_are_as_without(
     assert max(calls) == config.get("steps_per_loop", 1) and sum(calls) == 57 and not warnings()
 
 
+def with_defaults(features, labels, mode):
+    decayed = 1 / tf.cast(v1.train.get_global_step() + 1, tf.float32)
+    scale = v1.placeholder_with_default(decayed, [], "scale")
+    return linear(
+        {"x": v1.placeholder_with_default(features["x"], [None, 3])}, labels * scale, mode
+    )
+
+
+def with_function(features, labels, mode):
+    dropout = keras.layers.Dropout(0.3)
+    return linear({"x": tf.function(dropout)(features["x"], training=True)}, labels, mode)
+
+
+@pytest.mark.parametrize(
+    ("model_fn", "attached"),
+    [
+        (with_defaults, []),
+        (with_defaults, [hooks.ScheduleHook("scale", {9: 2.0}, by="step")]),
+        (with_function, []),
+    ],
+)
+def test_defaults_feeds_and_draws_in_functions_are_as_without(model_fn, attached, tmp_path):
+    for name, config in ("plain", {}), ("fast", XLA):
+        make(tmp_path / name, model_fn, **config).train(forever, attached, max_steps=20)
+    assert_close(saved(tmp_path / "fast"), saved(tmp_path / "plain"))
+
+
 def test_it_stops_at_the_end_of_the_input_and_wherever_a_hook_is_due(tmp_path, calls):
     seen = []
 

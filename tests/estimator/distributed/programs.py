@@ -125,7 +125,9 @@ def train_epochs(directory, *, workers=1):
         hooks.PlateauHook(line.rate, patience=1, factor=0.5),
         hooks.KeepBestHook(),
     ]
-    line.trainer(directory, data=data, hooks=attached).train(max_epochs=4)
+    with v1.Session(graph=line.graph) as session:
+        line.trainer(directory, data=data, hooks=attached).train(max_epochs=4)
+        assert estimator.RunConfig().task_type == "ps" or session.run(line.w).any()
 
 
 def _task(job):

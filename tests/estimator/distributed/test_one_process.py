@@ -2,6 +2,7 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,7 +10,7 @@ from tensorflow.compat import v1
 
 import estimator
 from estimator.graphs import gradients
-from tests.support import forever, make, python
+from tests.support import forever, linear, make, python
 
 MIRRORED = """
 import sys, numpy as np, tensorflow as tf, estimator
@@ -59,12 +60,41 @@ def test_a_tapes_gradients_are_found_and_a_gradient_penalty_is_left_alone():
     ]
 
 
-def test_gradients_that_cannot_be_reached_are_refused():
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda w, g: w.assign_sub(g),
+        lambda w, g: w.assign(w - g),
+        lambda w, g: keras.optimizers.Adam().apply([g], [w]),
+    ],
+)
+def test_gradients_that_cannot_be_reached_are_refused(update):
     with tf.Graph().as_default() as graph:
         x, w = v1.placeholder(tf.float32, [None], "x"), v1.get_variable("w", [])
-        tf.function(lambda x: w.assign_sub(tf.gradients(tf.reduce_sum(x * w), w)[0]))(x)
-        with pytest.raises(ValueError, match=r"changes w from x inside a tf\.function"):
+        update(w, tf.function(lambda x: tf.gradients(tf.reduce_sum(x * w), w)[0])(x))
+        with pytest.raises(ValueError, match="changes w from x, not through a gradient"):
             gradients.find(graph)
+
+
+def test_ids_of_unknown_shape_still_give_a_sparse_gradient():
+    with tf.Graph().as_default() as graph:
+        rows = tf.gather(v1.get_variable("table", [5, 2]), v1.placeholder(tf.int32))
+        v1.train.AdagradOptimizer(v1.placeholder(tf.float32)).minimize(tf.reduce_sum(rows**2))
+        (found,) = gradients.find(graph)
+    assert (len(found.dense), len(found.sparse)) == (0, 1)
+
+
+def test_mirrored_replicas_draw_their_own_dropout_and_are_not_fused(tmp_path, warnings):
+    masks = []
+
+    def model_fn(features, labels, mode):
+        mask = keras.layers.Dropout(0.5)(tf.ones([40]), training=True)
+        seen = tf.numpy_function(lambda m: masks.append(m.tolist()) or m, [mask], tf.float32)
+        return linear(features, labels + tf.reduce_sum(seen), mode)
+
+    strategy = v1.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    make(tmp_path, model_fn, train_distribute=strategy, steps_per_loop=5).train(forever, steps=1)
+    assert len(masks) == 2 and masks[0] != masks[1] and "it is distributed" in warnings()[0]
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,14 @@ def test_steps_per_epoch_carries_the_data_on_and_zero_runs_only_hooks(tmp_path):
     assert [step for step, _ in trainer.train(max_epochs=2).series("eval/loss")] == [0, 0]
 
 
+def test_other_data_given_to_steps_is_read_from_its_start(tmp_path):
+    first, second = [0, 1, 2, 3, 4], [7, 8, 9]
+    with Line().loop(tmp_path, steps_per_epoch=2, max_epochs=3) as loop:
+        sources = zip(loop.epochs(), [first, first, second], strict=True)
+        seen = [b for _, data in sources for b in loop.steps(data) if loop.train_step((X, Y))]
+    assert seen == [0, 1, 2, 3, 7, 8]
+
+
 @pytest.mark.parametrize(
     ("limits", "words"),
     [
@@ -200,13 +208,16 @@ def test_a_nan_names_the_step_and_the_placeholder_and_is_not_saved(tmp_path):
     assert saved(tmp_path)["global_step"] == 0
 
 
-def test_update_ops_and_keras_updates_run_in_training_and_not_in_validation(tmp_path):
+@pytest.mark.parametrize("in_function", [False, True])
+def test_update_ops_and_keras_updates_run_in_training_and_not_in_validation(in_function, tmp_path):
     with tf.Graph().as_default():
         x = v1.placeholder(tf.float32, [None, 3])
         count = v1.get_variable("count", initializer=0, trainable=False)
         v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, count.assign_add(1))
         layer = keras.layers.BatchNormalization(momentum=0.5, name="norm")
-        loss = tf.reduce_mean(layer(x, training=True))
+        layer.build((None, 3))
+        loss = tf.reduce_mean((tf.function(layer) if in_function else layer)(x, training=True))
+        layer(v1.placeholder(tf.float32, [None, 3]), training=True)  # No part of the step.
         weights = layer.trainable_variables
         applied = keras.optimizers.SGD(0.3).apply(tf.gradients(loss, weights), weights)
         validation = hooks.ValidationHook([X + 50])

@@ -112,6 +112,14 @@ def test_a_dataset_is_reshuffled_for_each_pass(tmp_path):
         assert sorted(first) == sorted(second) == sorted(Y) and first != second
 
 
+def test_two_calls_on_one_eager_dataset_equal_one(tmp_path):
+    Line().trainer(tmp_path / "once", data=shuffled()).train(max_epochs=4)
+    trainer = Line().trainer(tmp_path / "twice", data=shuffled())
+    for epochs in (2, 4):
+        trainer.train(max_epochs=epochs)
+    assert saved(tmp_path / "twice") == saved(tmp_path / "once")
+
+
 def test_the_epoch_commits_with_the_weights_and_nothing_is_a_pickle(tmp_path):
     train(tmp_path)
     os.truncate(tf.train.latest_checkpoint(tmp_path) + ".index", 10)
