@@ -10,7 +10,7 @@ train: .venv/installed
 	@$(BIN)/python -m model_zoo.digits $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 3 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

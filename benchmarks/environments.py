@@ -28,9 +28,10 @@ def python_215() -> str:
                 "TensorFlow 2.15 needs Python 3.11. Put python3.11 on PATH, or set TF215_PYTHON."
             )
         subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", *_PACKAGES], check=True, stdout=sys.stderr
-        )
+        uv = [sys.executable, "-m", "uv", "pip", "install", "-q", "-p", python, *_PACKAGES]
+        if subprocess.run(uv, capture_output=True).returncode:  # It is quicker, where it is there.
+            pip = [python, "-m", "pip", "install", "-q", *_PACKAGES]
+            subprocess.run(pip, check=True, stdout=sys.stderr)
         (folder / "ready").touch()
     return python
 

@@ -1,3 +1,4 @@
+import gc
 import logging
 
 import hypothesis
@@ -5,6 +6,10 @@ import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else every full collection walks all of TensorFlow's modules.
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from estimator.loop.prebuilt import PrebuiltRuns
+from hooks import tf_private
 from hooks.feeding import Feeds
 
 _FILE_OPS = ("SaveV2", "RestoreV2", "MergeV2Checkpoints")
@@ -103,13 +104,14 @@ class HookedRun:
             if request.options is not None:
                 _merge_options(self._options, request.options)
         self.feeds = {**self.feeds, **asked_feeds}
+        run = self._session.run
         if inline and not self._options.ByteSize():
-            self._options.inter_op_thread_pool = -1
+            self._options.inter_op_thread_pool, run = -1, tf_private.flushing_denormals(run)
         self.results = dict.fromkeys(requests)
         wanted = {
             key: asked.fetches for key, asked in requests.items() if asked.fetches is not None
         }
-        own, _, extra = self._session.run(
+        own, _, extra = run(
             [list(fetches), list(targets), list(wanted.values())],
             self.feeds,
             options=self._options,

@@ -50,20 +50,39 @@ def make_callable(
         options.run_options.inter_op_thread_pool = -1
     if collective:  # The processes then agree on each run's id, by which their transfers meet.
         options.run_options.experimental.collective_graph_key = 1
-    return session._make_callable_from_options(options)
+    run = session._make_callable_from_options(options)
+    return flushing_denormals(run) if inline else run
 
 
 @functools.cache
-def _thread_limit_setter() -> Callable[[int], Any] | None:
+def _native(symbol: str) -> Callable[..., Any] | None:
     with contextlib.suppress(AttributeError, OSError):
         for path in glob.glob(os.path.join(glob.escape(tf.sysconfig.get_lib()), "*_framework.*")):
-            return ctypes.PyDLL(path)._ZN10tensorflow26SetPerThreadMaxParallelismEi
+            return ctypes.PyDLL(path)[symbol]
     return None
+
+
+def flushing_denormals(run: Callable[..., Any]) -> Callable[..., Any]:
+    """TensorFlow's own threads round denormals to zero. An inline run must, for the same bits."""
+    begin = _native("_ZN3tsl4port19ScopedFlushDenormalC1Ev")
+    end = _native("_ZN3tsl4port31ScopedRestoreFlushDenormalStateD1Ev")
+    if begin is None or end is None:
+        return run
+    scope_type = ctypes.c_char * 16
+
+    def flushing(*values: Any, **options: Any) -> Any:
+        begin(scope := scope_type())
+        try:
+            return run(*values, **options)
+        finally:
+            end(scope)
+
+    return flushing
 
 
 def on_one_thread(run: Callable[..., Any]) -> Callable[..., Any]:
     """Keeps an inline run's ops from splitting their work. Public settings do so only for good."""
-    set_limit = _thread_limit_setter()
+    set_limit = _native("_ZN10tensorflow26SetPerThreadMaxParallelismEi")
     if set_limit is None:
         return run
 

@@ -4,6 +4,7 @@ TensorFlow takes seconds to import, so this server imports it once and forks a t
 of JSON on standard input. That also shows that a process is safe to fork after our imports.
 """
 
+import gc
 import json
 import os
 import resource
@@ -104,6 +105,7 @@ def train(directory, max_steps=60, every=10, width=8, at=None, action=None, valu
 
 
 def serve():
+    gc.freeze()  # So that a child's collections copy no pages.
     for line in sys.stdin:
         job = json.loads(line)
         pid = os.fork()

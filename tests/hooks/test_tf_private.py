@@ -150,3 +150,9 @@ def test_xla_kernels_and_called_ops_are_found(session):
     call = tf.function(lambda x: tf.cond(x > 0, lambda: tf.exp(x), lambda: x))(tf.constant(1.0)).op
     assert tf_private.calls_op(call, lambda node: node.op == "Exp")
     assert not tf_private.calls_op(call, lambda node: node.op == "Log")
+
+
+def test_an_inline_run_rounds_denormals_as_the_pool_does_and_leaves_python_alone(session):
+    fed, tiny = v1.placeholder(tf.float32, []), np.array(1e-37, np.float32)
+    runs = [tf_private.make_callable(session, feeds=[fed], fetches=[fed * 0.01], inline=True)]
+    assert runs[0](tiny)[0].tobytes() == bytes(4) != (tiny * np.float32(0.01)).tobytes()

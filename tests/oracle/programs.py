@@ -314,7 +314,7 @@ def run_config(api, directory):
     }
 
 
-ADDED = ("resume_input",)
+ADDED = ("resume_input", "peer_timeout_secs", "steps_per_loop", "jit_compile", "save_in_background")
 
 
 def error_types(api, directory):

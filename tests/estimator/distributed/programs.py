@@ -3,6 +3,7 @@
 TensorFlow takes seconds to import, so this imports it once and forks a task for each line of JSON.
 """
 
+import gc
 import json
 import os
 import signal
@@ -146,6 +147,7 @@ def _task(job):
 
 
 def serve():
+    gc.freeze()  # So that a child's collections copy no pages.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
         job = json.loads(line)

@@ -9,6 +9,8 @@ from tests.estimator.distributed import programs
 from tests.graphs import saved
 from tests.support import curve
 
+pytestmark = pytest.mark.xdist_group("clusters")
+
 TWO = {"chief": 1, "worker": 1}
 HALVES = {"rows": [8, 8]}
 

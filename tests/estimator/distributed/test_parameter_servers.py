@@ -9,6 +9,8 @@ from hooks import events
 from tests.graphs import saved
 from tests.support import curve, wait_until
 
+pytestmark = pytest.mark.xdist_group("clusters")
+
 SMALL = {"chief": 1, "worker": 1, "ps": 1}
 
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,3 +129,13 @@ def test_the_epoch_commits_with_the_weights_and_nothing_is_a_pickle(tmp_path):
         assert (loop.step, next(loop.epochs())) == (18, 5)
     for path in filter(os.path.isfile, tmp_path.rglob("*")):
         assert not (path.read_bytes().startswith(b"\x80") and path.read_bytes().endswith(b"."))
+
+
+def test_an_epoch_run_of_format_1_resumes_whole(tmp_path):
+    run = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
+    for directory in (run, tmp_path / "unbroken"):
+        train(directory, fed=True)
+    found, expected = outcome(run), outcome(tmp_path / "unbroken")
+    assert found[0]["w"] == pytest.approx(expected[0]["w"], rel=1e-5)
+    assert json.loads(found[1])["scores"] == pytest.approx(json.loads(expected[1])["scores"])
+    assert [step for step, _ in found[2]] == [step for step, _ in expected[2]]
