@@ -20,7 +20,7 @@ from hooks import Hook, LoopState, Phase, console, tf_private
 from hooks.feeding import Feeds
 
 _ROUNDS = 8  # Of timing each variant in turn. The first one builds and compiles.
-_TRIAL_STEPS = 20  # In one timed call, at most.
+_TRIAL_STEPS, _TRIAL_SECONDS = 20, 0.02  # The most in one timed call, so that the race is short.
 _LONGEST_SECONDS = 1.0  # Of one call, since a signal has to wait for its end.
 _HOPELESS = 1.5  # A variant that is so many times slower leaves the race early.
 _MARGIN = 1.03  # XLA must win by more than noise, as it also changes the rounding.
@@ -81,7 +81,9 @@ class FastSteps(Hook):
         """Makes one step, and more within the limits. Returns the last fetches and a count."""
         racing = len(self.variants) > 1
         variant = self.variants[self._turn % len(self.variants)]
-        in_time = max(1, min(seconds, _LONGEST_SECONDS) / self._step_seconds)
+        in_time = max(
+            1, min(seconds, _TRIAL_SECONDS if racing else _LONGEST_SECONDS) / self._step_seconds
+        )
         steps = min(steps, in_time, self.most_steps, _TRIAL_STEPS if racing else math.inf)
         limits = (np.array(min(limit, 2**62), np.int64) for limit in (steps, last_step))
         feeds = {**feeds, **dict(zip(self._copier.limits, limits, strict=True))}
