@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from . import console, finite_gate, graph_walk, nan_trace
+from . import console, finite_gate, graph_walk, large_variables, nan_trace
 from .protocol import Hook, LoopInternals, LoopState, Phase
 from .triggers import After
 
@@ -43,7 +43,8 @@ class NanHook(Hook):
         step_graph = cast(LoopInternals, loop).step_graph
         self._gate = finite_gate.install(step_graph, check_gradients=self._check_gradients)
         self._variables = [v for v in v1.global_variables() if finite_gate.is_float(v)]
-        with tf.name_scope("finite_weights"):
+        in_place = large_variables.stop_copying(self._variables)
+        with tf.name_scope("finite_weights"), tf.control_dependencies(in_place):
             self._sums = [tf.reduce_sum(variable) for variable in self._variables]
 
     def start(self, loop: LoopState) -> None:

@@ -22,7 +22,8 @@ def mark_optional(variable: tf.Variable) -> None:
 class RestoringScaffold:
     """Stands in for the user's Scaffold, so that we restore and TensorFlow's search does not.
 
-    `checkpoint` is called first with each new session. `saver_options` shape the default Saver.
+    `checkpoint` is called first with each new session. `on_saver` is called once with the Saver,
+    while ops can still be added. `saver_options` shape the default Saver.
     """
 
     init_op = None
@@ -32,10 +33,11 @@ class RestoringScaffold:
         self,
         scaffold: v1.train.Scaffold,
         checkpoint: Callable[[v1.Session], str | None],
+        on_saver: Callable[[v1.train.Saver], None] = lambda saver: None,
         **saver_options: Any,
     ) -> None:
         self._scaffold = scaffold
-        self._checkpoint = checkpoint
+        self._checkpoint, self._on_saver = checkpoint, on_saver
         self._fallback_saver: v1.train.Saver | None = None
         self._saver: Any = None
         self._default_saver = None
@@ -68,6 +70,7 @@ class RestoringScaffold:
         self._saver = self._scaffold.saver or v1.get_collection(v1.GraphKeys.SAVERS)[0]
         if isinstance(self._saver, v1.train.Saver):
             self._saver.build()
+        self._on_saver(self._saver)
         return self._saver
 
     def init_fn(self, session: v1.Session) -> None:

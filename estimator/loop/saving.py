@@ -17,7 +17,7 @@ from estimator.checkpoints.store import CheckpointStore, Retention, RunState
 from estimator.config import RunConfig
 from estimator.loop import graph_files, snapshot
 from estimator.loop.input_position import InputPosition
-from hooks import console
+from hooks import console, large_variables
 from hooks.protocol import StepGraph
 
 if TYPE_CHECKING:
@@ -54,10 +54,12 @@ class Saving:
         self.scaffold = RestoringScaffold(
             scaffold,
             self._starting_checkpoint,
+            self._prepare_snapshots,
             max_to_keep=config.keep_checkpoint_max,
             keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 1e9,
         )
         self._pending: snapshot.Pending | None = None
+        self._stop_copying = large_variables.stop_copying(v1.global_variables() if saves else [])
         self._position = None
         if config.resume_input != "never" and (saves or self.state.get("input") or team.in_step):
             self._position = InputPosition(step_graph.inputs.values(), warn=warn_once)
@@ -157,8 +159,10 @@ class Saving:
             return
         saver, step = self.scaffold.saver, content["step"]
         keep = Retention(saver.saver_def.max_to_keep, saver.saver_def.keep_checkpoint_every_n_hours)
-        tensors = self._saved_tensors if in_background else None
-        write = snapshot.take(self._session, saver, tensors) if tensors else None
+        if self._stop_copying:
+            self._session.run(self._stop_copying)
+        copies = self._copies if in_background else None
+        write = snapshot.take(self._session, saver, copies) if copies else None
 
         def commit() -> None:
             path = self._store.save(step, lambda base: self._write(base, step, write), state, keep)
@@ -170,9 +174,9 @@ class Saving:
         else:
             self._pending = snapshot.Pending(commit)
 
-    @functools.cached_property
-    def _saved_tensors(self) -> list[Any] | None:
-        return snapshot.saved_tensors(self.scaffold.saver, self._session.graph)
+    def _prepare_snapshots(self, saver: v1.train.Saver) -> None:
+        wanted = self._saves and self._config.save_in_background
+        self._copies = snapshot.add_copies(saver) if wanted else None
 
     def wait(self, *, only_if_done: bool = False) -> None:
         """Lets a save in the background end, and raises its error."""

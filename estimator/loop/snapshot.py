@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.compat import v1
 
-from hooks import graph_walk
+from hooks import graph_walk, large_variables
 
 
-def saved_tensors(saver: Any, graph: tf.Graph) -> list[tf.Tensor] | None:
-    """Returns what `saver` writes, or None if that cannot be held as arrays."""
-    if type(saver).save is not v1.train.Saver.save:
+def add_copies(saver: Any) -> dict[tf.Tensor, tf.Tensor] | None:
+    """Maps what `saver` writes to what to fetch for it; None if it cannot be held as arrays."""
+    if type(saver).save is not v1.train.Saver.save or saver.saver_def is None:
         return None
+    graph = v1.get_default_graph()
     save = graph.as_graph_element(saver.saver_def.save_tensor_name)
     ops = [op for op in graph_walk.ancestors([save]) if op.type == "SaveV2"]
     tensors = list({tensor.name: tensor for op in ops for tensor in op.inputs[3:]}.values())
     plain = all(tensor.dtype != tf.variant and graph.is_feedable(tensor) for tensor in tensors)
-    return tensors if tensors and plain else None
+    if not plain:
+        return None
+    # A tensor that nothing else holds goes to NumPy and back without a copy. Any other is copied
+    # both ways, and on the way back under the interpreter's lock, which would stop the steps.
+    return {t: tf.raw_ops.DeepCopy(x=t) if large_variables.is_large(t) else t for t in tensors}
 
 
-def take(session: v1.Session, saver: Any, tensors: list[tf.Tensor]) -> Callable[[str], None]:
+def take(
+    session: v1.Session, saver: Any, copies: Mapping[tf.Tensor, tf.Tensor]
+) -> Callable[[str], None]:
     """Returns a function that writes the weights, as they are now, under a prefix."""
-    values = dict(zip(tensors, session.run(tensors), strict=True))
+    values = session.run(copies)
 
     def write(prefix: str) -> None:
         # On its own thread, and not on one of the few that the steps need.

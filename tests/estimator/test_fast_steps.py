@@ -197,16 +197,41 @@ def test_a_trainers_fed_step_is_compiled_but_not_fused(tmp_path, calls, warnings
     assert set(calls) == {1} and "Python drives each step" in warnings()[0]
 
 
-def test_a_save_in_the_background_has_its_own_steps_weights(tmp_path, monkeypatch):
+def large_tables(features, labels, mode):
+    sparse, dense = (v1.get_variable(name, [2**18, 4]) for name in ("sparse", "dense"))
+    rows = tf.gather(sparse, [1, 2]) + tf.reduce_max(dense)
+    loss = tf.reduce_mean(tf.square(tf.reduce_sum(rows) - labels))
+    train_op = v1.train.GradientDescentOptimizer(0.001).minimize(loss, v1.train.get_global_step())
+    return estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+
+def test_a_large_table_is_checked_and_saved_without_a_copy(tmp_path, monkeypatch):
+    run, largest = v1.Session.run, {}
+
+    def traced(session, fetches, feed_dict=None, options=None, run_metadata=None):
+        trace = v1.RunMetadata()
+        values = run(session, fetches, feed_dict, v1.RunOptions(trace_level=3), trace)
+        for node in trace.step_stats.dev_stats[0].node_stats if trace.step_stats.dev_stats else ():
+            if node.node_name.startswith(("finite_weights", "sparse/Read", "save")):
+                largest[node.node_name] = max((m.total_bytes for m in node.memory), default=0)
+        return values
+
+    monkeypatch.setattr(v1.Session, "run", traced)
+    make(tmp_path, large_tables).train(forever, max_steps=3)
+    assert "sparse/Read/ReadVariableOp" in largest and max(largest.values()) < 2**20
+
+
+@pytest.mark.parametrize("model_fn", [network, large_tables])
+def test_a_save_in_the_background_has_its_own_steps_weights(model_fn, tmp_path, monkeypatch):
     went_on, seal = threading.Event(), health.seal
 
     def slow_seal(prefix):
         assert not prefix.endswith("-10") or went_on.wait(20), "Training waited for the save."
         return seal(prefix)
 
-    make(tmp_path / "plain", network).train(forever, max_steps=10)
+    make(tmp_path / "plain", model_fn).train(forever, max_steps=10)
     monkeypatch.setattr(health, "seal", slow_seal)
-    model = make(tmp_path / "fast", network, save_checkpoints_steps=10, save_in_background=True)
+    model = make(tmp_path / "fast", model_fn, save_checkpoints_steps=10, save_in_background=True)
     model.train(forever, [At(15, lambda _: went_on.set())], max_steps=20)
     assert saved(tmp_path / "fast" / "model.ckpt-10") == saved(tmp_path / "plain")
 
