@@ -14,6 +14,7 @@ from tensorflow.compat import v1
 
 from estimator import files, iterators
 from estimator.checkpoints import run_record
+from estimator.graphs import sparse_adagrad
 from estimator.loop.fast_steps import Obstacles
 from estimator.loop.hooked_run import EndOfInput, HookedRun, ends_input, sees_every_step
 from estimator.loop.prebuilt import PrebuiltRun
@@ -73,6 +74,8 @@ class Loop(RunningState):
             hook.build(self)
             for metric in watched_metrics(hook.trigger):
                 self.history.watch(metric, f"The trigger of {type(hook).__name__}")
+        if not self._team.master:
+            sparse_adagrad.speed_up(self.step_graph.train_op)
         self._step_now = self._global_step.read_value()
         # Fetched beside train_op, global_step may be the value from before the update.
         with tf.control_dependencies([self.step_graph.train_op]):

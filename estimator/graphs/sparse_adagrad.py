@@ -1,0 +1,65 @@
+"""Does the work of TensorFlow's sparse Adagrad kernel with quicker ops.
+
+The kernel takes several times as long for a row as it did in 2.15. Gathering the rows, updating
+them as one block and writing them back is the same arithmetic.
+"""
+
+from __future__ import annotations
+
+import collections
+
+import tensorflow as tf
+
+from hooks import graph_walk, tf_private
+
+_KERNELS = ("ResourceSparseApplyAdagrad", "ResourceSparseApplyAdagradV2")
+
+
+def speed_up(train_op: tf.Operation) -> None:
+    """Edits the step. Nobody else may update its variables while it runs."""
+    step = graph_walk.ancestors([train_op])
+    kernels = [op for op in step if op.type in _KERNELS]
+    if not kernels or tf.config.list_physical_devices("GPU"):
+        return
+    writes = collections.Counter(v for op in step for v in graph_walk.variables_written(op))
+    for op in graph_walk.in_creation_order(kernels):
+        if _suits(op) and [writes[v] for v in graph_walk.variables_used(op)] == [1, 1]:
+            _replace(op)
+
+
+def _suits(op: tf.Operation) -> bool:
+    *_, gradient, indices = op.inputs
+    return (
+        indices.op.type == "Unique"  # The kernel updates a repeated row once for each time.
+        and indices.value_index == 0
+        and gradient.dtype in (tf.float32, tf.float64)
+        and (gradient.shape[1:].num_elements() or 0) > 1  # It is quick for single numbers.
+        and op.get_attr("update_slots")
+        and not tf_private.in_v1_control_flow(op)
+    )
+
+
+def _replace(op: tf.Operation) -> None:
+    table, sums, rate, *epsilon, gradient, indices = op.inputs
+    raw, dtype = tf.raw_ops, gradient.dtype
+    with tf.name_scope("sparse_adagrad"), tf.device(op.device):
+        with tf.control_dependencies([gradient, *op.control_inputs]):
+            rows, squares = (
+                raw.ResourceGather(resource=handle, indices=indices, dtype=dtype)
+                for handle in (table, sums)
+            )
+        squares += tf.square(gradient)
+        if epsilon:
+            rows -= rate * gradient / (tf.sqrt(squares) + epsilon[0])
+        else:
+            rows -= rate * gradient * tf.math.rsqrt(squares)
+        updates = [
+            raw.ResourceScatterUpdate(resource=handle, indices=indices, updates=values)
+            for handle, values in ((table, rows), (sums, squares))
+        ]
+        no_rows = tf.zeros([0, *gradient.shape[1:]], dtype)
+        no_indices = tf.zeros([0], indices.dtype)
+    # The kernel stays, with nothing to do, since other ops and the user's hooks may wait for it.
+    tf_private.replace_input(op, gradient, no_rows)
+    tf_private.replace_input(op, indices, no_indices)
+    tf_private.run_after(op, updates)
