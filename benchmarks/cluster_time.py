@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 _WARM_UP, _STEPS = 100, 500
@@ -26,9 +27,10 @@ def _task(directory: str, mode: str, name: str) -> None:
 
         def after_run(self, run_context: Any, run_values: Any) -> None:
             self.batches += 1
-            # Asynchronous workers start one after another; 2.15 delays each on purpose.
-            if self.batches == _WARM_UP and config.is_chief and mode == "ps":
-                time.sleep(3)
+            if self.batches == _WARM_UP:  # Asynchronous workers of 2.15 join up to 30 s apart.
+                Path(directory, f"warm-{config.task_type}-{config.task_id}").touch()
+                while len([*Path(directory).glob("warm-*")]) < config.num_worker_replicas:
+                    time.sleep(0.05)
             if self.batches == 2 * _WARM_UP:
                 self.started = time.perf_counter()
             if self.batches == 2 * _WARM_UP + _STEPS and config.is_chief:

@@ -1,14 +1,14 @@
 """Times two workers on Fashion-MNIST, with and without Spark, and watches the executors' memory.
 
-python benchmarks/spark_training.py [--rows=60000] [--epochs=4]
+python benchmarks/spark_training.py [--rows=60000] [--epochs=4] [--rounds=5]
 
-It needs Linux and Java. It prints one JSON line, and exits with 1 if a target is missed.
+It needs Linux and Java. It exits with 1 if a target is missed.
 """
 
 import argparse
 import concurrent.futures
 import contextlib
-import json
+import itertools
 import os
 import subprocess
 import sys
@@ -18,6 +18,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from rounds import Rounds
 
 import estimator
 import hooks
@@ -82,10 +83,10 @@ def as_worker(options):
 
 def without_spark(folder):
     launch = [sys.executable, "-m", "estimator", "launch", "--workers=2", "--"]
-    worker = [sys.executable, *sys.argv, f"--worker_dir={folder / 'plain'}"]
+    worker = [sys.executable, *sys.argv, f"--worker_dir={folder}"]
     variables = {**os.environ, "OMP_NUM_THREADS": "1"}  # As Spark sets it for a task of one core.
     subprocess.run([*launch, *worker], check=True, stdout=sys.stderr, env=variables)
-    return float((folder / "plain" / "rate").read_text())
+    return float((folder / "rate").read_text())
 
 
 def resident_megabytes():
@@ -152,26 +153,32 @@ def start_spark(folder):
 
 def compare(options, folder):
     images, labels = load(options)
-    plain = without_spark(folder)
+    folders = (folder / str(number) for number in itertools.count())
+    rounds = Rounds(options.rounds)
     with start_spark(folder) as spark:
 
         def run(copies, epochs):
-            files = folder / f"rows-{copies}-{epochs}"
+            files = next(folders)
             write_copies(files, images, labels, copies)
             data = estimator.spark.from_dataframe(
                 spark.read.parquet(str(files)), "image", "label", batch_size=BATCH_SIZE, workers=2
             )
             return train(data, copies * len(labels), epochs, f"{files}-model")
 
-        on_spark = run(1, options.epochs)
-        small, large = peak_during(lambda: run(1, 1)), peak_during(lambda: run(10, 1))
-    return {
-        "rows": len(labels),
-        "examples_per_second": {"without_spark": round(plain), "on_spark": round(on_spark)},
-        "speed": round(on_spark / plain, 3),
-        "peak_megabytes": {"1x": small, "10x": large},
-        "growth": round(sum(large.values()) / sum(small.values()), 3),
-    }
+        sides = {
+            "without Spark": lambda: without_spark(next(folders)),
+            "on Spark": lambda: run(1, options.epochs),
+        }
+        rounds.measure("examples a second", sides)
+        rounds.compare("on Spark", "without Spark", LEAST_SPEED)
+        totals = []
+        for copies in options.copies:
+            peak = peak_during(lambda copies=copies: run(copies, 1))
+            totals.append(sum(peak.values()))
+            print(f"peak MB of an executor, {copies * len(labels):,} rows: {peak}", flush=True)
+    growth = totals[-1] / totals[-2]
+    print(f"growth {growth:.2f}  target {MOST_GROWTH}" + " MISSED" * (growth > MOST_GROWTH))
+    return bool(rounds.missed) or growth > MOST_GROWTH
 
 
 def main():
@@ -179,6 +186,8 @@ def main():
     parser.add_argument("--data_dir", default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--rows", type=int, default=60_000)
     parser.add_argument("--epochs", type=int, default=4, help="at least 2; the first is not timed")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--copies", nargs="+", type=int, default=[1, 10], help="for the memory")
     parser.add_argument("--worker_dir", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.epochs < 2:
@@ -189,9 +198,8 @@ def main():
         os.environ["ESTIMATOR_BENCH_ISOLATED"] = "1"
         os.execv(sys.executable, [sys.executable, "-c", ISOLATED, *sys.argv])
     with tempfile.TemporaryDirectory(prefix="estimator-bench-") as folder:
-        results = compare(options, Path(folder))
-    print(json.dumps(results))
-    sys.exit(results["speed"] < LEAST_SPEED or results["growth"] > MOST_GROWTH)
+        missed = compare(options, Path(folder))
+    sys.exit(missed)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,14 @@ def _work(config: RunConfig, board: Board) -> Iterator[Team]:
         time.sleep(peers.POLL_SECONDS)
 
 
+def _keep_with_its_readers(op: tf.Operation) -> None:
+    """Spares a round trip in each step for a constant, such as a learning rate, of the servers."""
+    if op.type == "Const" and not op.control_inputs and op.outputs[0].shape.rank == 0:
+        devices = {reader.device for reader in op.outputs[0].consumers()}
+        if len(devices) == 1 and (device := devices.pop()).startswith("/job:ps"):
+            tf_private.set_device(op, device)
+
+
 class _Member(Team):
     def __init__(self, config: RunConfig, store: CheckpointStore | None, board: Board) -> None:
         super().__init__(config, store)
@@ -99,6 +107,7 @@ class _Member(Team):
     def prepare(self, loop: Any, signals: Any) -> Any:
         """With SyncReplicasOptimizer a worker waits for a token, which none that leaves may owe."""
         for op in v1.get_default_graph().get_operations():
+            _keep_with_its_readers(op)
             if op.type == "FIFOQueueV2" and op.get_attr("shared_name") == b"sync_token_q":
                 self._poller.trigger = EveryBatches(1)
                 tokens = tf.fill([self.config.num_worker_replicas], v1.train.get_global_step())

@@ -214,7 +214,9 @@ class Loop(RunningState):
             self._take_step(names, values)
             if self._run.has_hooks:
                 self._run.notify()
-                self.step = int(self._read_step()[0])  # A hook may have advanced it.
+                # A shared counter is costly to read, and matters only at the limit.
+                if not self._team.master or self.step + 1 >= (self.max_steps or math.inf):
+                    self.step = int(self._read_step()[0])  # A hook may have advanced it.
         except EndOfInput:
             self.end_input()
         except StopTraining as stop:

@@ -12,7 +12,7 @@ from estimator.graph_optimizer.job import Portion
 from estimator.spark.columns import Columns
 from hooks.dataflow import Reading
 
-_CHUNK_BYTES = 256 << 10
+_CHUNK_BYTES = 64 << 10
 _WINDOW_CHUNKS = 64  # That many chunks, from all over the file, are shuffled together.
 
 
