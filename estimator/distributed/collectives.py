@@ -31,18 +31,15 @@ def channel(config: RunConfig) -> Channel:
         taken = hasattr(config.train_distribute, "extended") and peers.answers(task)
         target = None if taken and not peers.serves(task) else peers.serve(config).target
         _channels[task.address] = Channel(task, target)
-    _channels[task.address].patience = config.peer_timeout_secs
+    _channels[task.address].enter(task, config.peer_timeout_secs)
     return _channels[task.address]
 
 
 class Channel:
     """Every worker must make the same calls, with arrays of the same size, in the same order."""
 
-    patience = 60.0
-
     def __init__(self, task: cluster.Task, target: str | None) -> None:
-        self._task, self._others = task, task.peers(cluster.CHIEF, cluster.MASTER, cluster.WORKER)
-        self.size = len(self._others) + 1
+        self._device = f"{task.device}/device:CPU:0"
         self._keys: dict[tuple[Any, ...], np.ndarray] = {}  # TensorFlow ties each to one shape.
         self._runs: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._session = None
@@ -56,20 +53,26 @@ class Channel:
         # A collective whose peer is frozen never returns, so the caller must not be the one in it.
         threading.Thread(target=self._serve, name="estimator-collectives", daemon=True).start()
 
+    def enter(self, task: cluster.Task, patience: float) -> None:
+        """Begins a run. Its workers are those of the run before, but may have other ranks."""
+        self._rank, self._patience = task.rank, patience
+        self._others = task.peers(cluster.CHIEF, cluster.MASTER, cluster.WORKER)
+        self.size = len(self._others) + 1
+
     def sum(self, array: np.ndarray) -> np.ndarray:
         return self._call("sum", array)
 
     def gather(self, data: bytes, most: int) -> list[bytes]:
         """Returns each worker's bytes, by rank. `most` is the greatest of their lengths."""
         words = np.zeros(_rounded_up(most // 8 + 3), np.int64)
-        words[:2] = self._task.rank, len(data)
+        words[:2] = self._rank, len(data)
         words[2:].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
         parts = sorted(self._call("gather", words).reshape(self.size, -1), key=lambda part: part[0])
         return [part[2:].view(np.uint8)[: part[1]].tobytes() for part in parts]
 
     def broadcast(self, data: bytes | None, sender: int = 0) -> bytes:
         """Returns the bytes of the worker with rank `sender`."""
-        mine = data if data is not None and self._task.rank == sender else b""
+        mine = data if data is not None and self._rank == sender else b""
         size = int(self.sum(np.array([len(mine)], np.int64))[0])
         parts = []
         for start in range(0, size, 8 * _CHUNK_WORDS):
@@ -104,8 +107,8 @@ class Channel:
                 silent.pop(task, None)
             elif answer is False and self._results.empty():
                 self._fail([task], "is gone")
-            elif time.monotonic() - silent.setdefault(task, time.monotonic()) > self.patience:
-                self._fail([task], f"has not answered for peer_timeout_secs={self.patience:g}")
+            elif time.monotonic() - silent.setdefault(task, time.monotonic()) > self._patience:
+                self._fail([task], f"has not answered for peer_timeout_secs={self._patience:g}")
 
     def _fail(self, tasks: list[cluster.Task], what: str) -> None:
         who = ", ".join(map(str, tasks)) or "A worker"
@@ -128,10 +131,10 @@ class Channel:
             (kind, array.dtype, array.size), np.array(_KEYS_START + len(self._keys), np.int32)
         )
         if self._session is None:
-            with tf.device(f"{self._task.device}/device:CPU:0"):
+            with tf.device(self._device):
                 return self._collective(kind, tf.constant(array), key).numpy()
         if (kind, array.dtype) not in self._runs:
-            with self._session.graph.as_default(), tf.device(f"{self._task.device}/device:CPU:0"):
+            with self._session.graph.as_default(), tf.device(self._device):
                 feeds = [v1.placeholder(array.dtype, [None]), v1.placeholder(tf.int32, [])]
                 self._runs[kind, array.dtype] = tf_private.make_callable(
                     self._session,

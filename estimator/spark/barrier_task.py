@@ -21,6 +21,10 @@ from estimator.spark.spool import Spool
 HELD_OUT = "estimator_held_out"  # The column that marks the rows for validation.
 _PEER_START_SECONDS = 120
 
+# This process's address and its peers' in its last run, if that ended well. A TensorFlow server
+# cannot be stopped, so without its reuse each run would leave one, with a hundred threads.
+_last_run: dict[str, Any] = {}
+
 
 @dataclasses.dataclass(frozen=True)
 class BarrierTask:
@@ -57,15 +61,20 @@ class BarrierTask:
         host = context.getTaskInfos()[context.partitionId()].address.rpartition(":")[0]
         with _free_port(host) as port:
             own = {"address": f"{host}:{port}", "rows": training.rows, "failure": failure}
-            everyone = [json.loads(text) for text in context.allGather(json.dumps(own))]
+            texts = context.allGather(json.dumps({**own, "last": _last_run}))
+        everyone = [json.loads(text) for text in texts]
         if any(peer["failure"] for peer in everyone):
             return failure
+        own = next(peer for peer in everyone if peer["address"] == own["address"])
+        _reuse_servers(everyone)
+        _last_run.clear()
         # The chief's statistics are the ones that are saved, so it must have rows in every step.
         everyone.sort(key=lambda peer: -peer["rows"])
         try:
             self._train(everyone, everyone.index(own), training, held_out)
         except Exception as error:
             return relay.describe_error(error)
+        _last_run.update(address=own["address"], group=sorted(p["address"] for p in everyone))
         return None
 
     def _train(self, everyone: list[Any], rank: int, training: Spool, held_out: Spool) -> None:
@@ -80,6 +89,14 @@ class BarrierTask:
         job = dataclasses.replace(self.job, config=config, hooks=[*self.job.hooks, outbox])
         with contextlib.nullcontext() if rank else outbox.listening():
             job.run(shard)
+
+
+def _reuse_servers(everyone: list[Any]) -> None:
+    """Gives each its last address, if these very processes ran together last."""
+    group = sorted(peer["last"].get("address", "") for peer in everyone)
+    if all(peer["last"].get("group") == group for peer in everyone):
+        for peer in everyone:
+            peer["address"] = peer["last"]["address"]
 
 
 def _fill(batches: Iterator[Any], training: Spool, held_out: Spool) -> None:

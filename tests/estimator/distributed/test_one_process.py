@@ -92,6 +92,8 @@ def test_mirrored_replicas_draw_their_own_dropout_and_are_not_fused(tmp_path, wa
         seen = tf.numpy_function(lambda m: masks.append(m.tolist()) or m, [mask], tf.float32)
         return linear(features, labels + tf.reduce_sum(seen), mode)
 
+    # This process has no eager CPU:1, and soft placement is off if a graph was the first to run.
+    tf.config.set_soft_device_placement(True)
     strategy = v1.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     make(tmp_path, model_fn, train_distribute=strategy, steps_per_loop=5).train(forever, steps=1)
     assert len(masks) == 2 and masks[0] != masks[1] and "it is distributed" in warnings()[0]

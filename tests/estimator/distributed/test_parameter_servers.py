@@ -4,7 +4,9 @@ import os
 import signal
 
 import pytest
+import tensorflow as tf
 
+from estimator.distributed import parameter_servers
 from hooks import events
 from tests.graphs import saved
 from tests.support import curve, wait_until
@@ -22,6 +24,18 @@ def test_every_task_ends_by_itself_and_the_last_checkpoint_has_every_step(cluste
     assert len(list((job.directory / "export" / "final").iterdir())) == 1
     assert len(events.event_files(str(job.directory))) == 1
     assert "Saved" not in job.tasks["worker0"].log
+
+
+def test_a_constant_moves_to_the_one_server_that_reads_it():
+    with tf.Graph().as_default(), tf.device("/job:worker/task:0"):
+        rate, shared, table = tf.constant(0.1), tf.constant(0.2), tf.constant([0.3, 0.4])
+        tf.identity(shared)
+        with tf.device("/job:ps/task:1"):
+            tf.identity_n([rate, shared, table])
+    for tensor in (rate, shared, table):
+        parameter_servers._keep_with_its_readers(tensor.op)
+    assert rate.device == "/job:ps/task:1"
+    assert shared.device == table.device == "/job:worker/task:0"
 
 
 @pytest.mark.parametrize("optimizer", ["keras", "sync"])

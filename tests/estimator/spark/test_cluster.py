@@ -99,6 +99,26 @@ def test_uneven_and_empty_partitions_are_weighted_by_their_rows(spark, tmp_path)
     assert_close(found(), expected())
 
 
+def test_later_runs_use_the_same_servers_whichever_executor_is_first(spark, tmp_path):
+    class Ports(hooks.Hook):
+        def start(self, loop):
+            from estimator.distributed import peers
+
+            with open(tmp_path / f"servers-{os.getpid()}", "a") as file:
+                print(len(peers._servers), file=file)
+
+    for number, keep in enumerate(["id < 12 or id >= 44", "id < 4 or id >= 36"]):
+        data = on_spark(frame(spark, 2, keep), batch_size=16)
+        order = np.array([row.id for row in frame(spark, 2, keep).collect()])
+        ours, found = models.make("loss", data, tmp_path / f"spark{number}")
+        reference, expected = models.make("loss", in_one_process(order), tmp_path / f"one{number}")
+        ours.optimize(hooks.After(epochs=2), hooks=[Ports()])
+        reference.optimize(hooks.After(epochs=2))
+        assert_close(found(), expected())
+    counts = [path.read_text().split() for path in tmp_path.glob("servers-*")]
+    assert len(counts) == 2 and all(first == second for first, second in counts)
+
+
 def embedding(data, directory):
     with tf.Graph().as_default():
         x, y = data.tensors
