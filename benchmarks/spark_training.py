@@ -8,6 +8,7 @@ It needs Linux and Java. It exits with 1 if a target is missed.
 import argparse
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import os
 import subprocess
@@ -25,7 +26,10 @@ import hooks
 from model_zoo.idx import read_idx
 
 BATCH_SIZE = 256
-LEAST_SPEED, MOST_GROWTH = 0.8, 1.1
+LEAST_SPEED, MOST_GROWTH = 0.8, 1.02
+# Spark's shuffle fills the heap that it is given before it spills, so the JVM has a bound instead:
+# its heap, and Spark's standard overhead.
+MOST_JVM_MB = 512 + 384
 PROCESSES = {"python": b"pyspark.daemon", "jvm": b"CoarseGrainedExecutorBackend"}
 # TensorFlow's servers listen on every interface, so they get a network that has only loopback.
 # Only a process that has started no thread can move there.
@@ -145,7 +149,7 @@ def start_spark(folder):
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.executor.memory": "512m",  # The least that Spark takes, and less than the data.
+        "spark.executor.memory": "512m",  # About the least that Spark takes.
         "spark.sql.parquet.columnarReaderBatchSize": "256",
     }
     return estimator.spark.session("local-cluster[2,1,2048]", settings)
@@ -171,14 +175,14 @@ def compare(options, folder):
         }
         rounds.measure("examples a second", sides)
         rounds.compare("on Spark", "without Spark", LEAST_SPEED)
-        totals = []
+        peaks = []
         for copies in options.copies:
-            peak = peak_during(lambda copies=copies: run(copies, 1))
-            totals.append(sum(peak.values()))
-            print(f"peak MB of an executor, {copies * len(labels):,} rows: {peak}", flush=True)
-    growth = totals[-1] / totals[-2]
-    print(f"growth {growth:.2f}  target {MOST_GROWTH}" + " MISSED" * (growth > MOST_GROWTH))
-    return bool(rounds.missed) or growth > MOST_GROWTH
+            peaks.append(peak_during(functools.partial(run, copies, 1)))
+            print(f"peak MB of an executor, {copies * len(labels):,} rows: {peaks[-1]}", flush=True)
+    grew = peaks[-1]["python"] > MOST_GROWTH * peaks[0]["python"] or peaks[-1]["jvm"] > MOST_JVM_MB
+    if grew:
+        print(f"MISSED: Python may grow {MOST_GROWTH} times, and the JVM to {MOST_JVM_MB} MB")
+    return bool(rounds.missed) or grew
 
 
 def main():
