@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 
-# Each job's command, least accuracy and most seconds.
+# Each job's command, least accuracy, and most seconds without a cluster.
 JOBS = {
     "digits": (["model_zoo.digits"], 0.96, 60),
     "epochs": (["model_zoo.digits_epochs"], 0.96, 60),
@@ -49,7 +49,7 @@ def main() -> int:
             arguments = [*arguments, f"--data_dir={options.data_dir}"]
         for seed in options.seeds:
             accuracy, seconds = run([*arguments, f"--seed={seed}"], options.launch.split())
-            met = accuracy >= least_accuracy and seconds < most_seconds
+            met = accuracy >= least_accuracy and (seconds < most_seconds or options.launch)
             missed = missed or not met
             verdict = "" if met else f"  MISSED {least_accuracy} in {most_seconds} s"
             print(f"{name} seed {seed}: {accuracy:.4f} in {seconds:.0f} s{verdict}", flush=True)

@@ -163,8 +163,10 @@ def cycle_seconds(model: Model) -> float:
 
 
 def eval_batches_per_second(model: Model) -> float:
-    short, long = (_timed(_trained(model).evaluate, model.input_fn, n) for n in (50, 5050))
-    return 5000 / (long - short)
+    """The first call pays for imports, so it is left out."""
+    evaluate = functools.partial(_timed, _trained(model).evaluate, model.input_fn)
+    _, short, long = map(evaluate, (50, 50, 10_050))
+    return 10_000 / (long - short)
 
 
 def predict_milliseconds(model: Model) -> float:

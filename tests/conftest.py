@@ -1,11 +1,15 @@
 import gc
 import logging
+import signal
 
 import hypothesis
 import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, and training leaves an ignored signal alone.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
