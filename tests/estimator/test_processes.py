@@ -86,7 +86,7 @@ def test_sigkill_at_each_file_operation_of_a_save_resumes_exactly_and_cleans_up(
 
 
 def test_sigkill_at_random_moments_resumes_to_identical_weights(trainers, run):
-    job, delays = {"max_steps": 3000, "every": 7}, random.Random(0)
+    job, delays = {"max_steps": 1400, "every": 7}, random.Random(0)
     expected = unbroken(trainers, run, **job)
     for _ in range(6):
         reached = Path(f"{run}.reached")

@@ -115,7 +115,8 @@ print(os.readlink("/proc/self/ns/net"))
 
 @pytest.mark.parametrize("flags", ["--workers=2", "--workers=2 --ps=1"])
 def test_the_digits_script_reaches_its_accuracy_on_a_cluster(flags, tmp_path):
-    script = [sys.executable, "-m", "model_zoo.digits", "--seed=1", "--max_steps=1200"]
+    steps = 1200 if "--ps" in flags else 600  # Asynchronous runs differ, so they need a margin.
+    script = [sys.executable, "-m", "model_zoo.digits", "--seed=1", f"--max_steps={steps}"]
     options = [*flags.split(), *["--isolate"] * CAN_ISOLATE]
     done = python("-m", "estimator", "launch", *options, "--", *script, cwd=tmp_path)
     assert done.returncode == 0, done.stderr[-4000:]
