@@ -41,7 +41,7 @@ class TrainingSession:
         role = self._role
         role.before_session()
         if role.config.optimize:
-            allocator.keep_freed_memory()
+            allocator.tune()
         config = optimizer_passes.session_config(role.config, role.session_config)
         config = precision.session_config(role.config, config)
         with console.quiet_tensorflow():

@@ -163,7 +163,7 @@ def test_with_optimize_off_every_step_is_a_plain_session_run(by_variable, tmp_pa
         monkeypatch.setenv("ESTIMATOR_OPTIMIZE", "0")
     for owner, name in (tf_private, "make_callable"), (tf_private, "_native"):
         monkeypatch.setattr(owner, name, None)
-    monkeypatch.setattr(allocator, "keep_freed_memory", None)
+    monkeypatch.setattr(allocator, "tune", None)
     model = make(tmp_path / "off", optimize=by_variable, steps_per_loop=5, jit_compile=True)
     model.train(forever, steps=20).evaluate(forever, steps=2)
     next(model.predict(forever))
