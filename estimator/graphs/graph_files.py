@@ -59,20 +59,24 @@ def without_large_values(graph_def: v1.GraphDef) -> v1.GraphDef:
 
 
 @functools.lru_cache(maxsize=512)
-def _text_of(settings: bytes) -> str:
-    return text_format.MessageToString(v1.NodeDef.FromString(settings), indent=2)
+def _text_of(key: str, value: bytes) -> str:
+    alone = v1.NodeDef(attr={key: v1.AttrValue.FromString(value)})
+    return text_format.MessageToString(alone, indent=2)
 
 
 def as_text(graph_def: v1.GraphDef) -> bytes:
-    """Gives what `text_format` would, several times sooner: most nodes repeat some attributes."""
+    """Gives what `text_format` would, several times sooner: most attributes are repeats."""
     rest, lines = v1.GraphDef(), []
     rest.CopyFrom(graph_def)
     for node in rest.node:
         fields = [("name", node.name), ("op", node.op), *(("input", name) for name in node.input)]
+        fields += [("device", node.device)] * bool(node.device)
         lines += ["node {\n", *(f"  {key}: {json.dumps(value)}\n" for key, value in fields)]
-        for key in ("name", "op", "input"):
+        for key, value in sorted(node.attr.items()):
+            lines.append(_text_of(key, value.SerializeToString(deterministic=True)))
+        for key in ("name", "op", "input", "device", "attr"):
             node.ClearField(key)
-        lines += [_text_of(node.SerializeToString(deterministic=True)), "}\n"]
+        lines += [text_format.MessageToString(node, indent=2) if node.ByteSize() else "", "}\n"]
     del rest.node[:]
     return "".join([*lines, text_format.MessageToString(rest)]).encode()
 
