@@ -1,7 +1,7 @@
 """Batches a second, and bytes sent in a step, of two workers beside one and beside 2.15.
 
 Each worker is held to one core, which stands for its machine; a parameter server shares them.
-It needs Linux, two free cores and user namespaces.
+It needs Linux, two free cores and user namespaces; and `tc`, to slow the network down.
 """
 
 from __future__ import annotations
@@ -39,11 +39,15 @@ def _load_estimator() -> bool:
     return is_old
 
 
-def _task(folder: str, data: str, name: str, seconds: str) -> None:
+def _task(folder: str, data: str, name: str, seconds: str, gigabits: str) -> None:
     place = json.loads(os.environ["TF_CONFIG"])
     kind, jobs = place["task"]["type"], place["cluster"]
     workers, in_step = 1 + len(jobs.get("worker", ())), "worker" in jobs and "ps" not in jobs
+    if kind == "chief" and float(gigabits):  # All tasks' traffic shares the job's loopback.
+        limit = f"tc qdisc add dev lo root tbf rate {gigabits}gbit burst 256k latency 500ms"
+        subprocess.run(limit.split(), check=True)
     if kind != "ps":
+        os.environ["TF_NUM_INTEROP_THREADS"] = "2"  # As on any machine: one may wait for peers.
         os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[kind == "worker"]])
     is_old = _load_estimator()
     import tensorflow as tf
@@ -96,6 +100,7 @@ def _measure(python: str, mode: str, name: str, data: str, options: Any) -> list
     found = []
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         task = [python, __file__, "--task", folder, data, name, str(options.seconds)]
+        task.append(str(options.gigabits))
         command = [*launch, f"--ps={servers}", "--isolate", "--", *task]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as job:
             for line in job.stdout:
@@ -119,6 +124,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1, help="launches of each job, in turn")
     parser.add_argument("--windows", type=int, default=3, help="measurements in each launch")
     parser.add_argument("--seconds", type=float, default=1.5, help="the length of a window")
+    parser.add_argument("--gigabits", type=float, default=0, help="a second, for all traffic")
     options = parser.parse_args()
     sides = [("ours", sys.executable, mode) for mode in _MODES]
     sides += [("2.15", python_215(), mode) for mode in _MODES if mode != "1 worker"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,35 +16,74 @@ from hooks import tf_private
 from hooks.protocol import StepGraph
 from hooks.support import graph_walk
 
+_MOST_PARTS, _LEAST_PART_BYTES, _MOST_PADDING = 4, 2 << 20, 1.1
 
-def install(step: StepGraph, average: Callable[..., list[np.ndarray]], has_strategy: bool) -> None:
-    """`average(number, dense, rows, *tensors)` joins the nth set of gradients, dense ones first."""
+
+def install(step: StepGraph, average: Callable[..., list[np.ndarray]], has_strategy: bool) -> int:
+    """`average(number, dense, rows, *tensors)` makes the nth exchange, with dense tensors first.
+
+    A large set of gradients goes in parts, each while the backward pass makes the next. Returns how
+    many parts that is.
+    """
     in_step = graph_walk.ancestors([step.train_op])
     all_found = gradients.find(step.train_op.graph)
     if has_strategy:
         _refuse_aggregation(in_step, all_found)
-    first = previous = None
-    for number, found in enumerate(all_found):
-        own = found.tensors()
+    numbers, chain, count = itertools.count(), list[tf.Operation](), 1
+    for found in all_found:
         rows = gradients.rows_behind(found, step.inputs) if step.rows is None else step.rows
-        chained = all(tensor.op in in_step for tensor in own)
-        # Run side by side, two exchanges could come in another order on each worker.
-        with tf.control_dependencies([previous] if chained and previous else []):
-            exchange = functools.partial(average, number, len(found.dense))
-            means = tf.numpy_function(
-                exchange, [rows, *own], [tensor.dtype for tensor in own], name="all_reduce"
-            )
-        means = tf.nest.flatten(means)
-        for index, (mean, tensor) in enumerate(zip(means, own, strict=True)):
-            is_dense = index < len(found.dense) or not tensor.shape.rank
-            mean.set_shape(tensor.shape if is_dense else [None, *tensor.shape[1:]])
-        found.replace(means)
-        if chained:
-            first, previous = first or means[0].op, means[0].op
-    if first is not None:  # A step that another worker calls off must change nothing.
-        for op in in_step - graph_walk.ancestors([first]):
+        parts = _parts(found.dense) if len(all_found) == 1 else [found.dense]
+        chained, count = all(tensor.op in in_step for tensor in found.tensors()), len(parts)
+        means, latest = [], chain[-1:] if chained else []
+        for dense in parts:
+            sparse = found.tensors()[len(found.dense) :] if dense is parts[-1] else []
+            # Run side by side, two exchanges could come in another order on each worker.
+            with tf.control_dependencies(latest):
+                means += _exchange(functools.partial(average, next(numbers)), rows, dense, sparse)
+            latest = [means[-1].op]
+        # A worker that found a NaN in one part would leave the others waiting for the next.
+        with tf.control_dependencies(latest):
+            found.replace([tf.identity(mean) for mean in means] if count > 1 else means)
+        chain += latest if chained else []
+    if chain:  # A step that another worker calls off must change nothing.
+        for op in in_step - graph_walk.ancestors(chain[:1]):
             if graph_walk.variables_written(op) and not tf_private.in_v1_control_flow(op):
-                tf_private.run_after(op, [first])
+                tf_private.run_after(op, chain[:1])
+    return count
+
+
+def _parts(dense: list[tf.Tensor]) -> list[list[tf.Tensor]]:
+    """Every exchange is as long as the longest, so only parts of about one size will do."""
+    sizes = [(tensor.shape.num_elements() or 0) * tensor.dtype.size for tensor in dense]
+    if not all(tensor.shape.is_fully_defined() for tensor in dense):
+        return [dense]
+    for count in range(min(_MOST_PARTS, sum(sizes) // _LEAST_PART_BYTES), 1, -1):
+        parts: list[list[tf.Tensor]] = []
+        room, left = _MOST_PADDING * sum(sizes) / count, -1.0
+        for tensor, size in zip(dense, sizes, strict=True):
+            if size > left:
+                parts.append([])
+                left = room
+            parts[-1].append(tensor)
+            left -= size
+        if len(parts) == count and max(sizes) <= room:
+            return parts
+    return [dense]
+
+
+def _exchange(
+    average: Callable[..., list[np.ndarray]],
+    rows: tf.Tensor,
+    dense: list[tf.Tensor],
+    sparse: list[tf.Tensor],
+) -> list[tf.Tensor]:
+    own, joined = [*dense, *sparse], functools.partial(average, len(dense))
+    types = [tensor.dtype for tensor in own]
+    means = tf.nest.flatten(tf.numpy_function(joined, [rows, *own], types, name="all_reduce"))
+    for index, (mean, tensor) in enumerate(zip(means, own, strict=True)):
+        is_dense = index < len(dense) or not tensor.shape.rank
+        mean.set_shape(tensor.shape if is_dense else [None, *tensor.shape[1:]])
+    return means
 
 
 def _refuse_aggregation(step: set[tf.Operation], found: list[gradients.Gradients]) -> None:

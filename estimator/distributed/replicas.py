@@ -83,7 +83,7 @@ class Replicas(ClusterRole):
                 f"Each worker trains on one device, {devices[0]}, and not on all of {devices}. "
                 "Start one worker for each device."
             )
-        self._latest: tuple[Any, Any] = ((), ())  # The latest step's own and averaged gradients.
+        self._latest: dict[int, tuple[Any, Any]] = {}  # Each exchange's own and averaged gradients.
 
     def own_hooks(self) -> list[Hook]:
         self._weights = _Weights()
@@ -102,7 +102,7 @@ class Replicas(ClusterRole):
         super().prepare(loop)
         self._own_signal = super().signal
         has_strategy = hasattr(self.config.train_distribute, "extended")
-        averaging.install(loop.step_graph, self._average, has_strategy)
+        self._parts = averaging.install(loop.step_graph, self._average, has_strategy)
 
     def _average(self, number: int, dense: int, rows: Any, *own: np.ndarray) -> list[np.ndarray]:
         if self._alone:
@@ -113,7 +113,7 @@ class Replicas(ClusterRole):
             purpose = all_reduce.GRADIENTS + number
             outcome = self._meet(purpose, weight, own[:dense], own[dense:], sums=sums)
             if outcome.means is not None:
-                self._latest = (own, outcome.means)
+                self._latest[number] = (own, outcome.means)
                 return outcome.means
             self._cut_in = outcome
         except Exception as error:
@@ -233,7 +233,7 @@ class Replicas(ClusterRole):
         """Lets the others use up their shards. Says whether they may have more."""
         exchanges = 0
         while True:
-            is_due = self.is_chief and self.loop.hooks.is_due_within(exchanges + 1)
+            is_due = self.is_chief and self.loop.hooks.is_due_within(exchanges // self._parts + 1)
             outcome = self._meet(all_reduce.INPUT_ENDED, wants_weights=is_due)
             if outcome.means is not None:
                 exchanges += 1
@@ -251,12 +251,12 @@ class Replicas(ClusterRole):
 
     def recover(self, handle: Callable[[], bool]) -> bool:
         """The worker whose own gradients went wrong decides, and then all go on as the chief."""
-        own, means = self._latest
+        own, means = ([a for pair in self._latest.values() for a in pair[i]] for i in (0, 1))
         if not (_finite(own) and not _finite(means)):
             with self._on_its_own():
                 if not handle():
                     return False
-        self._latest = ((), ())
+        self._latest.clear()
         self._settle(self._meet(all_reduce.RESYNC))
         return True
 

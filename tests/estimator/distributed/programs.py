@@ -12,7 +12,7 @@ from tensorflow.compat import v1
 
 import estimator
 import hooks
-from estimator.distributed import collectives
+from estimator.distributed import averaging, collectives
 from estimator.speed import packed_columns
 from tests.estimator.speed.verdicts import Verdicts
 from tests.graphs import Line
@@ -27,6 +27,8 @@ def model_fn(features, labels, mode, params, config):
     table = v1.get_variable("table", [20, 3], partitioner=parts)
     ids = features.get("ids", IDS[:1])
     x = features["x"] + tf.reduce_sum(tf.nn.embedding_lookup(table, ids), axis=1)
+    for number in range(8 * params.get("in_parts", False)):
+        x += tf.tanh(x @ v1.get_variable(f"w{number}", [3, 3]))
     layer = keras.layers.Dense(1, name="dense")
     output = layer(x)[:, 0]
     if mode == "infer":
@@ -76,10 +78,15 @@ def _hooks(at=None, action=None, slow=0):
     return [*([At(at, actions[action])] if at else []), *([Slow(slow)] if slow else [])]
 
 
+def _has_three_exchanges(loop):
+    assert sum(op.type == "PyFunc" for op in loop.session.graph.get_operations()) == 3
+
+
 def train(directory, *, max_steps=20, rows=(16,), batches=None, nan_at=None, **options):
     """Each step's 16 examples are split among the workers as `rows` says.
 
     With `small` the model is one that is quick to build, for tests of how tasks start and end.
+    With `in_parts` it is deeper, and its gradients are exchanged in three parts.
     """
 
     def input_fn(input_context=None):
@@ -109,6 +116,9 @@ def train(directory, *, max_steps=20, rows=(16,), batches=None, nan_at=None, **o
     )
     attached = _hooks(options.get("at"), options.get("action"), options.get("slow", 0))
     attached += [hooks.NanHook(max_rollbacks=1)] * options.get("skip_nan", False)
+    if options.get("in_parts") and config.num_worker_replicas > 1:
+        averaging._LEAST_PART_BYTES = 1
+        attached.append(At(1, _has_three_exchanges))
     if options.get("early"):
         attached.append(
             estimator.experimental.stop_if_lower_hook(model, "loss", 1e9, run_every_secs=0.1)

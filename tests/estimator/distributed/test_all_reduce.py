@@ -14,6 +14,7 @@ pytestmark = pytest.mark.xdist_group("clusters")
 TWO = {"chief": 1, "worker": 1}
 HALVES = {"rows": [8, 8]}
 SMALL_HALVES = {**HALVES, "small": True}
+IN_PARTS = {**HALVES, "in_parts": True}
 
 
 def assert_same_weights(found, expected):
@@ -28,18 +29,19 @@ def alone(tmp_path_factory):
     """Returns a function that gives the directory of one process's run, trained once."""
 
     @functools.cache
-    def trained(optimizer, small):
+    def trained(**options):
         directory = tmp_path_factory.mktemp("alone")
-        programs.train(directory, optimizer=optimizer, small=small)
+        programs.train(directory, **options)
         return directory
 
-    return lambda options: trained(options.get("optimizer"), options.get("small"))
+    kept = ("optimizer", "small", "in_parts")
+    return lambda options: trained(**{key: options[key] for key in kept if key in options})
 
 
 @pytest.mark.parametrize(
     ("counts", "options"),
     [
-        (TWO, HALVES),
+        (TWO, IN_PARTS),
         ({"worker": 3}, {"rows": [9, 2, 5], "strategy": "all_reduce", "optimizer": "keras"}),
         (TWO, {**HALVES, "strategy": "multi_worker"}),
         (
@@ -47,7 +49,7 @@ def alone(tmp_path_factory):
             {**HALVES, "max_steps": [7, 7, 20], "config": {"resume_input": "always"}},
         ),
     ],
-    ids=["halves", "uneven batches", "strategy", "several calls"],
+    ids=["in parts", "uneven batches", "strategy", "several calls"],
 )
 def test_workers_reach_the_weights_of_one_on_whole_batches(counts, options, cluster, alone):
     job = cluster(counts, **options)
@@ -56,7 +58,8 @@ def test_workers_reach_the_weights_of_one_on_whole_batches(counts, options, clus
 
 
 def test_the_longer_shard_is_used_up_and_the_evaluator_exports_the_end(cluster):
-    job = cluster({**TWO, "evaluator": 1}, **HALVES, max_steps=99, evaluate=True, optimizer="keras")
+    options = {**IN_PARTS, "max_steps": 99, "evaluate": True, "optimizer": "keras"}
+    job = cluster({**TWO, "evaluator": 1}, **options)
     job.start_all(chief0={"batches": 7}, worker0={"batches": 12}).succeeds()
     assert saved(job.directory)["global_step"] == saved(job.directory)["adam/iteration"] == 12
     assert max(curve(job.directory / "eval", "loss")) == 12
@@ -76,7 +79,7 @@ def test_a_nan_on_a_worker_stops_all_with_its_cause_or_is_skipped_by_all(cluster
     for task in job.tasks.values():
         assert "NanLossDuringTrainingError" in task.log and "labels tensor has 8 nan" in task.log
     assert saved(job.directory)["global_step"] == 5
-    job = cluster(TWO, **HALVES, skip_nan=True).start_all(worker0={"nan_at": 7}).succeeds()
+    job = cluster(TWO, **IN_PARTS, skip_nan=True).start_all(worker0={"nan_at": 7}).succeeds()
     assert saved(job.directory)["global_step"] == 20
 
 
