@@ -73,11 +73,14 @@ class RestoringScaffold:
         own = any(
             getattr(self._scaffold, n) is not None or v1.get_collection(n) for n in _READINESS
         )
+        # The default local_init_op leaves nothing for a second check to find. That check would add
+        # an op for each variable, and a session takes tens of milliseconds over each new run.
+        checks = v1.get_collection_ref(v1.GraphKeys.READY_OP)
+        checks += [] if own else [tf.constant([], tf.string)]
         self._scaffold.finalize()
         if not own:
-            # The default local_init_op leaves nothing for a second check to find, and a session
-            # takes tens of milliseconds over each op that is new to it.
-            self.ready_op = self._scaffold.ready_for_local_init_op
+            checks[:] = [self._scaffold.ready_for_local_init_op]
+            self.ready_op = checks[0]
 
     def build_savers(self) -> v1.train.Saver:
         """Adds the ops that `restore` needs. Call it once every variable exists."""

@@ -23,3 +23,11 @@ def test_what_a_users_scaffold_leaves_out_is_named(given, missing):
         scaffold = RestoringScaffold(v1.train.Scaffold(**given()), lambda _: None)
         with pytest.raises(RuntimeError, match=f"not initialized: {missing}$"):
             v1.train.SingularMonitoredSession(scaffold=scaffold)
+
+
+def test_the_graph_keeps_a_real_check_for_whoever_imports_it():
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.get_variable("weight", [])
+        RestoringScaffold(v1.train.Scaffold(), lambda _: None).finalize()
+        (names,) = session.run(v1.get_collection("ready_op"))
+        assert names.tolist() == [b"weight"]
