@@ -152,6 +152,8 @@ class Replicas(ClusterRole):
             rank = outcome.purposes.index(all_reduce.STOP)
             reason = self._channel.broadcast(str(self.loop.stop_reason).encode(), rank).decode()
             self._stopped = True
+            if self._heard:  # A signal ends the process before `part`.
+                self._channel.leave()
             self.loop.counters.request_stop(f"{self._by_rank(rank)} stopped: {reason}")
         elif len(purposes - {all_reduce.INPUT_ENDED}) > 1:
             raise RuntimeError(
