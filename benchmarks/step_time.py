@@ -57,7 +57,7 @@ def _time_steps(rounds: Rounds, name: str, data: str, sides: list[str]) -> None:
             rounds.compare("2.15", side, TARGETS[name][side])
         old, ours = runs["2.15"].finish(), runs["default"].finish()
     memory = ", ".join(
-        f"{side} {end['peak']:,.0f} ({end['imported']:,.0f} after the imports)"
+        f"{side} {end['peak']:,.0f} ({end['imported']:,.0f} imported, {end['mapped']:,.0f} mapped)"
         for side, end in (("2.15", old), ("default", ours))
     )
     ratio = ours["peak"] / old["peak"]

@@ -8,11 +8,15 @@ from __future__ import annotations
 import importlib.util
 import json
 import random
+import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
+
+# TensorFlow imports these wherever they are installed, which is on our side alone.
+sys.modules.update(scipy=None, pyarrow=None)
 
 STARTED = time.perf_counter()
 if not importlib.util.find_spec("tensorflow_estimator"):
@@ -52,6 +56,13 @@ def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / per_megabyte
 
 
+def _mapped_megabytes() -> float:
+    """Returns the resident pages of files, which are mostly TensorFlow's libraries; 0 off Linux."""
+    status = Path("/proc/self/status")
+    found = re.search(r"RssFile:\s*(\d+)", status.read_text() if status.exists() else "")
+    return int(found[1]) / 2**10 if found else 0
+
+
 def first_steps(data: Path, name: str, steps: int) -> None:
     """Says each step's loss, and when it ended: in seconds since train() was called."""
     losses, ends = [], []
@@ -89,9 +100,9 @@ def in_turns(data: Path, name: str, steps: int, settings: dict[str, Any]) -> Non
     with tempfile.TemporaryDirectory() as folder:
         model, input_fn = _program(name, folder, data, save_checkpoints_steps=steps, **settings)
         model.train(input_fn, max_steps=10**6, saving_listeners=[Turns()])
-        peak = _peak_megabytes()
+        sizes = {"peak": _peak_megabytes(), "imported": imported, "mapped": _mapped_megabytes()}
         result = model.evaluate(input_fn, steps=5)
-    _say(loss=float(result["loss"]), step=int(result["global_step"]), peak=peak, imported=imported)
+    _say(loss=float(result["loss"]), step=int(result["global_step"]), **sizes)
 
 
 if __name__ == "__main__":
