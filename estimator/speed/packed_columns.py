@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from estimator.graphs.cloning import Copy
 from estimator.speed import patterns, report, sparse_lookups
 from estimator.speed.patterns import Mismatch, made_by, require, users
 from estimator.speed.rewiring import Rewiring
-from estimator.speed.sparse_lookups import Ids, Lookup
+from estimator.speed.sparse_lookups import Cells, Ids, Lookup
 from hooks.support import graph_walk
 
 NAME = "Packed feature columns"
@@ -72,7 +73,14 @@ def _feature(lookup: Lookup) -> str:
 
 def _pack(group: Sequence[Lookup], rewiring: Rewiring) -> None:
     raw, count, combiner = tf.raw_ops, len(group), group[0].combiner
-    rows, keys, is_empty, heights = _stacked([each.ids for each in group])
+    try:
+        cells = [sparse_lookups.cells_behind(each.ids) for each in group]
+    except Mismatch:
+        cells = []
+    rows, ids, heights = _stacked_cells(cells) if cells else _stacked([each.ids for each in group])
+    # An empty row names the id 0, as it did. No table is so long that a key could overflow.
+    is_empty, ids = ids < 0, tf.minimum(tf.maximum(ids, 0), 2**62 // count)
+    keys = ids * count + _part_of(rows, tf.cumsum(heights))
     distinct, places = tf.unique(keys)  # In the order of first sight, so table after table.
     sizes = raw.DenseBincount(
         input=distinct % count, size=tf.constant(count, tf.int64), weights=tf.zeros([0], tf.int64)
@@ -83,32 +91,34 @@ def _pack(group: Sequence[Lookup], rewiring: Rewiring) -> None:
 
     # An empty row reads one more vector, of zeros, whose gradient is dropped.
     last = tf.size(distinct)
-    places = tf.where(tf.gather(is_empty, rows), last, places)
+    places = tf.where(is_empty, last, places)
     zeros = tf.zeros([1, group[0].vectors.shape[1]])
     vectors = tf.concat([*(patterns.source(each.vectors) for each in group), zeros], 0)
-    combined = getattr(raw, combiner)(data=vectors, indices=places, segment_ids=rows)
+    if cells:
+        combined = tf.gather(vectors, places)
+    else:
+        combined = getattr(raw, combiner)(data=vectors, indices=places, segment_ids=rows)
     for each, part in zip(group, tf.split(combined, heights, num=count), strict=True):
         _swap(each.result, part, rewiring)
 
     if gradients := [each.gradient for each in group if each.gradient]:
-        of_vectors = getattr(raw, f"{combiner}Grad")(
-            grad=tf.concat([each.of_result for each in gradients], 0),
-            indices=places,
-            segment_ids=rows,
-            output_dim0=last + 1,
-        )
+        of_result = tf.concat([each.of_result for each in gradients], 0)
+        if cells:
+            of_vectors = tf.math.unsorted_segment_sum(of_result, places, last + 1)
+        else:
+            of_vectors = getattr(raw, f"{combiner}Grad")(
+                grad=of_result, indices=places, segment_ids=rows, output_dim0=last + 1
+            )
         parts = tf.split(of_vectors[:last], sizes, num=count)
         for gradient, part in zip(gradients, parts, strict=True):
             _swap(gradient.of_vectors, part, rewiring)
 
 
-def _stacked(matrices: Sequence[Ids]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Puts sparse matrices one below the other, and gives each empty row the id 0.
+def _stacked(matrices: Sequence[Ids]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Puts sparse matrices one below the other, and gives each empty row the id -1.
 
-    Returns each entry's row and key, which rows were empty, and each matrix's number of rows.
-    A key is `id * len(matrices) + the number of its matrix`.
+    Returns each entry's row and id, and each matrix's number of rows.
     """
-    count = len(matrices)
     heights = tf.stack([each.shape for each in matrices])[:, 0]
     ends = tf.cumsum(heights)
     values = [tf.cast(each.values, tf.int64) for each in matrices]
@@ -116,17 +126,29 @@ def _stacked(matrices: Sequence[Ids]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, 
     rows = tf.concat([each.indices for each in matrices], 0)[:, 0]
     lengths = tf.concat(tf.shape_n(values), 0)
     owners = _part_of(tf.range(tf.size(ids)), tf.cumsum(lengths))
-    inside = (rows >= 0) & (rows < tf.gather(heights, owners))
-    rows = tf.where(inside, rows + tf.gather(ends - heights, owners), -1)  # Else it must fail.
+    rows += tf.gather(ends - heights, owners)
+    rows = tf.where(tf.equal(_part_of(rows, ends), owners), rows, -1)  # One outside must fail.
     if not all(each.values.op.type.startswith("StringToHashBucket") for each in matrices):
         kept = tf.where(ids >= 0)[:, 0]
         rows, ids = tf.gather(rows, kept), tf.gather(ids, kept)
-        ids = tf.minimum(ids, 2**62 // count)  # No table is so long, and the key cannot overflow.
-    indices, ids, is_empty, _ = tf.raw_ops.SparseFillEmptyRows(
-        indices=rows[:, None], values=ids, dense_shape=ends[-1:], default_value=0
+    indices, ids, _, _ = tf.raw_ops.SparseFillEmptyRows(
+        indices=rows[:, None], values=ids, dense_shape=ends[-1:], default_value=-1
     )
-    rows = tf.reshape(indices, [-1])
-    return rows, ids * count + _part_of(rows, ends), is_empty, heights
+    return tf.reshape(indices, [-1]), ids, heights
+
+
+def _stacked_cells(columns: Sequence[Cells]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Is `_stacked` for features that have one entry a row, and so need not become sparse."""
+    values, blanks = [], []
+    for each in columns:
+        op = each.column.op
+        is_vector = op.type == "ExpandDims" and not op.control_inputs
+        cells = op.inputs[0] if is_vector else tf.reshape(each.column, [-1])
+        (copy := Copy({each.filled.name: cells})).add(each.steps)
+        values.append(tf.cast(copy.of(each.ids), tf.int64))
+        blanks.append(tf.equal(cells, each.blank))
+    ids = tf.where(tf.concat(blanks, 0), tf.constant(-1, tf.int64), tf.concat(values, 0))
+    return tf.range(tf.size(ids)), ids, tf.concat(tf.shape_n(values), 0)
 
 
 def _part_of(places: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:

@@ -18,6 +18,7 @@ from estimator.speed.patterns import (
     constant,
     made_by,
     require,
+    sizes,
     slice_of,
     source,
     unreshaped,
@@ -26,6 +27,8 @@ from estimator.speed.patterns import (
 from hooks import tf_private
 
 COMBINERS = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+# These turn each value into another, whatever it is. The number is that of their input.
+_CONVERSIONS = {"StringToHashBucketFast": 0, "LookupTableFindV2": 1, "AsString": 0, "Cast": 0}
 
 
 class Ids(NamedTuple):
@@ -34,6 +37,16 @@ class Ids(NamedTuple):
     indices: tf.Tensor
     values: tf.Tensor
     shape: tf.Tensor
+
+
+class Cells(NamedTuple):
+    """A feature with one value a row. Those that are not `blank` become `ids` by the `steps`."""
+
+    column: tf.Tensor
+    blank: tf.Tensor
+    filled: tf.Tensor  # What the steps begin with.
+    steps: list[tf.Operation]
+    ids: tf.Tensor
 
 
 class Gradient(NamedTuple):
@@ -73,6 +86,23 @@ def match(fill: tf.Operation, step: set[tf.Operation]) -> Lookup:
         gradient = _gradient(combine, is_empty, step)
     ids = _unpruned(Ids(*fill.inputs[:3]))
     return Lookup(ids, unique.outputs[0], vectors, combine.type, select.outputs[0], gradient)
+
+
+def cells_behind(ids: Ids) -> Cells:
+    """Returns the dense column that `ids` were made from. Raises Mismatch."""
+    test = made_by(made_by(ids.indices, "Where").inputs[0], "NotEqual")
+    column, blank = test.inputs
+    require(sizes(column.shape)[1:] == [1] and blank.shape.rank == 0)
+    if constant(ids.shape) != sizes(column.shape):
+        require(made_by(ids.shape, "Shape").inputs[0] is column)
+    steps, values = [], ids.values
+    while (op := values.op).type in _CONVERSIONS and not op.control_inputs:
+        values = op.inputs[_CONVERSIONS[op.type]]
+        require(all(each is values or each.shape.rank == 0 for each in op.inputs))
+        steps.append(op)
+    taken_from, places = made_by(values, "GatherNd").inputs
+    require(taken_from is column and places is ids.indices)
+    return Cells(column, blank, values, steps, ids.values)
 
 
 def _only(ops: list[tf.Operation], step: set[tf.Operation]) -> tf.Operation:

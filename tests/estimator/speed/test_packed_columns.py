@@ -17,12 +17,15 @@ CATEGORIES = {
     "hashed": lambda: fc.categorical_column_with_hash_bucket("word", 7),
     "listed": lambda: fc.categorical_column_with_vocabulary_list("words", ["a", "b", "c"]),
     "numbered": lambda: fc.categorical_column_with_identity("id", 5),
+    "one listed": lambda: fc.categorical_column_with_vocabulary_list("choice", ["a", "b", "c"]),
+    "hashed number": lambda: fc.categorical_column_with_hash_bucket("code", 4, tf.int64),
     "bucketized": lambda: fc.bucketized_column(fc.numeric_column("x"), [-1.0, 0.0, 1.0]),
     "crossed": lambda: fc.crossed_column(["word", "words"], 11),
     "weighted": lambda: fc.weighted_categorical_column(
         fc.categorical_column_with_hash_bucket("tags", 5), "weights"
     ),
 }
+ONE_A_ROW = {"hashed", "numbered", "one listed", "hashed number"}
 OPTIMIZERS = [
     lambda: v1.train.AdagradOptimizer(0.1),
     lambda: v1.train.FtrlOptimizer(0.1),
@@ -34,6 +37,7 @@ OPTIMIZERS = [
 def features_of(rows):
     dtypes = {"word": tf.string, "id": tf.int64, "x": tf.float32}
     features = {key: v1.placeholder(dtype, [rows], key) for key, dtype in dtypes.items()}
+    features["choice"], features["code"] = features["word"][::-1], features["id"][::-1, None]
     features["words"] = v1.placeholder(tf.string, [rows, 3], "words")
     features["tags"] = tf.sparse.from_dense(features["words"])
     weights = tf.cast(tf.strings.length(features["tags"].values), tf.float32)
@@ -110,13 +114,16 @@ def assert_same(found, expected):
 )
 @example(dense_features, ["weighted", "listed"], "sqrtn", OPTIMIZERS[1], None)
 @example(linear_model, ["crossed", "bucketized", "numbered"], "sum", OPTIMIZERS[2], 6)
+@example(input_layer, ["hashed", "one listed", "hashed number"], "sqrtn", OPTIMIZERS[0], None)
+@example(linear_model, ["numbered", "one listed"], "mean", OPTIMIZERS[1], 6)
 def test_weights_and_slots_are_the_same(layer, names, combiner, optimizer, rows):
     batches = [batch(seed, rows or size) for seed, size in enumerate([6, 6, 6, 1, 2])]
     plain, packed = (Model(layer, names, combiner, optimizer, rows, pack=p) for p in (False, True))
     assert_same(packed.weights_after(batches), plain.weights_after(batches))
     step = graph_walk.ancestors([packed.train_op])
     fills = sum(op.type == "SparseFillEmptyRows" for op in step)
-    assert fills == 1 + 2 * ("weighted" in names), report.of(packed.graph)
+    is_sparse = layer is dense_features or not ONE_A_ROW.issuperset({*names} - {"weighted"})
+    assert fills == is_sparse + 2 * ("weighted" in names), report.of(packed.graph)
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +151,17 @@ def test_one_column_can_be_run_with_only_its_own_feature(pair):
 def test_an_id_past_its_table_still_fails(pair, bad):
     with pytest.raises(tf.errors.InvalidArgumentError):
         pair[1].weights_after([{**batch(0, 2), "id:0": [0, bad]}])
+
+
+@pytest.mark.parametrize("row", [-1, 2])
+@pytest.mark.parametrize("first", [False, True])
+def test_an_entry_outside_its_matrix_still_fails(first, row):
+    def outside(features, categories, combiner):
+        bad = tf.SparseTensor([[row, 0]], ["a"], [2, 1])
+        return input_layer({**features, "word" if first else "words": bad}, categories, combiner)
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        Model(outside, ["hashed", "listed"], pack=True).weights_after([batch(0, 2)])
 
 
 def test_a_lookup_that_needs_anothers_result_is_left_alone():
