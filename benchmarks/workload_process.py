@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,8 @@ class Run:
 
     def turn(self) -> float:
         """Lets `in_turns` make its steps, and returns the milliseconds that each took."""
+        # Right after a turn that filled both cores, Linux keeps the next one's threads on one.
+        time.sleep(0.5)
         print(file=self._process.stdin, flush=True)
         milliseconds = self.read()["ms"]
         self.read()  # It has saved, and is idle.
