@@ -147,6 +147,10 @@ def test_one_column_can_be_run_with_only_its_own_feature(pair):
     np.testing.assert_allclose(packed, plain, rtol=1e-5)
 
 
+def test_a_batch_of_no_rows_gives_no_rows(pair):
+    assert pair[1].session.run(pair[1].output, batch(0, 0)).shape == (0, 7)
+
+
 @pytest.mark.parametrize("bad", [5, 2**63 - 1])
 def test_an_id_past_its_table_still_fails(pair, bad):
     with pytest.raises(tf.errors.InvalidArgumentError):
