@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -12,34 +11,37 @@ from tensorflow.compat import v1
 
 from estimator.distributed.towers import aggregated_writes
 from estimator.graphs import gradients
+from estimator.speed import gradient_parts
 from hooks import tf_private
 from hooks.protocol import StepGraph
 from hooks.support import graph_walk
 
-_MOST_PARTS, _LEAST_PART_BYTES, _MOST_PADDING = 4, 2 << 20, 1.1
 
-
-def install(step: StepGraph, average: Callable[..., list[np.ndarray]], has_strategy: bool) -> int:
+def install(
+    step: StepGraph, average: Callable[..., list[np.ndarray]], *, has_strategy: bool, optimize: bool
+) -> int:
     """`average(number, dense, rows, *tensors)` makes the nth exchange, with dense tensors first.
 
-    A large set of gradients goes in parts, each while the backward pass makes the next. Returns how
-    many parts that is.
+    With `optimize`, a large set of gradients goes in parts. Returns how many parts that is.
     """
     in_step = graph_walk.ancestors([step.train_op])
     all_found = gradients.find(step.train_op.graph)
     if has_strategy:
         _refuse_aggregation(in_step, all_found)
-    numbers, chain, count = itertools.count(), list[tf.Operation](), 1
-    for found in all_found:
+    chain, count = list[tf.Operation](), 1
+    for first, found in enumerate(all_found):
         rows = gradients.rows_behind(found, step.inputs) if step.rows is None else step.rows
-        parts = _parts(found.dense) if len(all_found) == 1 else [found.dense]
+        parts = (
+            gradient_parts.split(found.dense) if optimize and len(all_found) == 1 else [found.dense]
+        )
         chained, count = all(tensor.op in in_step for tensor in found.tensors()), len(parts)
         means, latest = [], chain[-1:] if chained else []
-        for dense in parts:
+        # Parts count from 1, so that a worker that does not split is seen to be out of step.
+        for number, dense in enumerate(parts, 1 if count > 1 else first):
             sparse = found.tensors()[len(found.dense) :] if dense is parts[-1] else []
             # Run side by side, two exchanges could come in another order on each worker.
             with tf.control_dependencies(latest):
-                means += _exchange(functools.partial(average, next(numbers)), rows, dense, sparse)
+                means += _exchange(functools.partial(average, number), rows, dense, sparse)
             latest = [means[-1].op]
         # A worker that found a NaN in one part would leave the others waiting for the next.
         with tf.control_dependencies(latest):
@@ -50,25 +52,6 @@ def install(step: StepGraph, average: Callable[..., list[np.ndarray]], has_strat
             if graph_walk.variables_written(op) and not tf_private.in_v1_control_flow(op):
                 tf_private.run_after(op, chain[:1])
     return count
-
-
-def _parts(dense: list[tf.Tensor]) -> list[list[tf.Tensor]]:
-    """Every exchange is as long as the longest, so only parts of about one size will do."""
-    sizes = [(tensor.shape.num_elements() or 0) * tensor.dtype.size for tensor in dense]
-    if not all(tensor.shape.is_fully_defined() for tensor in dense):
-        return [dense]
-    for count in range(min(_MOST_PARTS, sum(sizes) // _LEAST_PART_BYTES), 1, -1):
-        parts: list[list[tf.Tensor]] = []
-        room, left = _MOST_PADDING * sum(sizes) / count, -1.0
-        for tensor, size in zip(dense, sizes, strict=True):
-            if size > left:
-                parts.append([])
-                left = room
-            parts[-1].append(tensor)
-            left -= size
-        if len(parts) == count and max(sizes) <= room:
-            return parts
-    return [dense]
 
 
 def _exchange(

@@ -102,7 +102,9 @@ class Replicas(ClusterRole):
         super().prepare(loop)
         self._own_signal = super().signal
         has_strategy = hasattr(self.config.train_distribute, "extended")
-        self._parts = averaging.install(loop.step_graph, self._average, has_strategy)
+        self._parts = averaging.install(
+            loop.step_graph, self._average, has_strategy=has_strategy, optimize=self.config.optimize
+        )
 
     def _average(self, number: int, dense: int, rows: Any, *own: np.ndarray) -> list[np.ndarray]:
         if self._alone:

@@ -12,8 +12,8 @@ from tensorflow.compat import v1
 
 import estimator
 import hooks
-from estimator.distributed import averaging, collectives
-from estimator.speed import packed_columns
+from estimator.distributed import collectives
+from estimator.speed import gradient_parts, packed_columns
 from tests.estimator.speed.verdicts import Verdicts
 from tests.graphs import Line
 from tests.support import At, X, Y, increment, linear, receiver
@@ -117,7 +117,7 @@ def train(directory, *, max_steps=20, rows=(16,), batches=None, nan_at=None, **o
     attached = _hooks(options.get("at"), options.get("action"), options.get("slow", 0))
     attached += [hooks.NanHook(max_rollbacks=1)] * options.get("skip_nan", False)
     if options.get("in_parts") and config.num_worker_replicas > 1:
-        averaging._LEAST_PART_BYTES = 1
+        gradient_parts._LEAST_PART_BYTES = 1
         attached.append(At(1, _has_three_exchanges))
     if options.get("early"):
         attached.append(
