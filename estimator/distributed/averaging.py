@@ -28,25 +28,22 @@ def install(
     all_found = gradients.find(step.train_op.graph)
     if has_strategy:
         _refuse_aggregation(in_step, all_found)
+    may_split = optimize and len(all_found) == 1
     chain, count = list[tf.Operation](), 1
-    for first, found in enumerate(all_found):
+    for number, found in enumerate(all_found):
         rows = gradients.rows_behind(found, step.inputs) if step.rows is None else step.rows
-        parts = (
-            gradient_parts.split(found.dense) if optimize and len(all_found) == 1 else [found.dense]
-        )
+        parts = gradient_parts.split(found.dense) if may_split else [found.dense]
         chained, count = all(tensor.op in in_step for tensor in found.tensors()), len(parts)
-        means, latest = [], chain[-1:] if chained else []
-        # Parts count from 1, so that a worker that does not split is seen to be out of step.
-        for number, dense in enumerate(parts, 1 if count > 1 else first):
-            sparse = found.tensors()[len(found.dense) :] if dense is parts[-1] else []
-            # Run side by side, two exchanges could come in another order on each worker.
-            with tf.control_dependencies(latest):
-                means += _exchange(functools.partial(average, number), rows, dense, sparse)
-            latest = [means[-1].op]
-        # A worker that found a NaN in one part would leave the others waiting for the next.
-        with tf.control_dependencies(latest):
-            found.replace([tf.identity(mean) for mean in means] if count > 1 else means)
-        chain += latest if chained else []
+        # Run side by side, two exchanges could come in another order on each worker.
+        with tf.control_dependencies(chain[-1:] if chained else []):
+            if count > 1:
+                means, last = _exchange_in_parts(average, rows, parts, found.sparse)
+            else:
+                whole = functools.partial(average, number)
+                means = _exchange(whole, rows, found.dense, found.sparse)
+                last = means[0].op
+        found.replace(means)
+        chain += [last] * chained
     if chain:  # A step that another worker calls off must change nothing.
         for op in in_step - graph_walk.ancestors(chain[:1]):
             if graph_walk.variables_written(op) and not tf_private.in_v1_control_flow(op):
@@ -54,13 +51,31 @@ def install(
     return count
 
 
+def _exchange_in_parts(
+    average: Callable[..., list[np.ndarray]],
+    rows: tf.Tensor,
+    parts: list[list[tf.Tensor]],
+    sparse: list[tuple[tf.Tensor, tf.Tensor]],
+) -> tuple[list[tf.Tensor], tf.Operation]:
+    """Returns the means, and the last exchange."""
+    means: list[tf.Tensor] = []
+    # Parts count from 1, so that a worker that does not split is seen to be out of step.
+    for number, dense in enumerate(parts, 1):
+        with tf.control_dependencies([mean.op for mean in means[-1:]]):
+            own_sparse = sparse if number == len(parts) else []
+            means += _exchange(functools.partial(average, number), rows, dense, own_sparse)
+    # A worker that found a NaN in one part would leave the others waiting for the next.
+    with tf.control_dependencies([means[-1].op]):
+        return [tf.identity(mean) for mean in means], means[-1].op
+
+
 def _exchange(
     average: Callable[..., list[np.ndarray]],
     rows: tf.Tensor,
     dense: list[tf.Tensor],
-    sparse: list[tf.Tensor],
+    sparse: list[tuple[tf.Tensor, tf.Tensor]],
 ) -> list[tf.Tensor]:
-    own, joined = [*dense, *sparse], functools.partial(average, len(dense))
+    own, joined = [*dense, *tf.nest.flatten(sparse)], functools.partial(average, len(dense))
     types = [tensor.dtype for tensor in own]
     means = tf.nest.flatten(tf.numpy_function(joined, [rows, *own], types, name="all_reduce"))
     for index, (mean, tensor) in enumerate(zip(means, own, strict=True)):

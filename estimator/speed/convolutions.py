@@ -108,9 +108,8 @@ def _of_filter(op: tf.Operation) -> tf.Tensor:
     errors, pads = _errors_and_pads(op, sizes(images.shape), shape)
     height, width = shape[:2]
     require(height * width >= _LEAST_WINDOW * strides[1] * strides[2])
-    if (
-        sizes(images.shape)[0] is None
-    ):  # The kernel refuses no channels, so no rows become one of zeros.
+    if sizes(images.shape)[0] is None:
+        # The kernel refuses no channels, so no rows become one of zeros.
         rows = [[0, 1 - tf.minimum(tf.shape(images)[0], 1)], [0, 0], [0, 0], [0, 0]]
         images, errors = tf.pad(images, rows), tf.pad(errors, rows)
     images, errors = tf.transpose(images, [3, 1, 2, 0]), tf.transpose(errors, [1, 2, 0, 3])
